@@ -1,0 +1,3 @@
+from rayrag.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,83 @@
+"""Each command: load the settings, call the workflow, print the result."""
+
+import dataclasses
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rayrag.errors import UserError
+
+if TYPE_CHECKING:
+    from rayrag.config.schema import Config
+    from rayrag.storage.location import Location
+
+
+def run(options: Namespace, settings: list[str]) -> None:
+    """The main job: index, synthesize, train, simulate every arm, and score."""
+    options.out = options.out or f"runs/{Path(options.config).stem}"
+    config, out = _load(options, settings)
+    from rayrag.report.terminal import run_summary
+    from rayrag.study.run import run
+
+    run(config, out)
+    print(f"\n{run_summary(out)}\nResults are in {options.out}")
+
+
+def index(options: Namespace, settings: list[str]) -> None:
+    """Turn a corpus into passages and BM25 shards."""
+    config, out = _load(options, settings)
+    from rayrag.retrieval.index import index_manifest
+    from rayrag.study.single_stages import index
+
+    index(dataclasses.replace(config, corpus=options.sources), out)
+    print(f"{index_manifest(out)['rows']['passages']:,} passages are indexed in {options.out}")
+
+
+def search(options: Namespace, settings: list[str]) -> None:
+    """Write each question's top documents as a TREC run."""
+    config, out = _load(options, settings)
+    from rayrag.corpus.questions import read_questions
+    from rayrag.indexing.search import search
+    from rayrag.indexing.source import find_corpus
+    from rayrag.retrieval.index import index_manifest
+    from rayrag.storage.location import Location
+
+    index = Location.of(options.index)
+    index_manifest(index)
+    find_corpus([options.index], config.index)
+    if out.is_folder() or out == Location.of(options.questions):
+        raise UserError(f"--out {options.out} is a folder or the questions themselves; give a new file")
+    questions = read_questions(options.questions, need_answers=False)
+    accuracy = search(index, questions, config, out)
+    print(f"{len(questions):,} questions are ranked in {options.out}")
+    for k, value in accuracy.items():
+        print(f"Acc@{k}: {value:.1%}")
+
+
+def synthesize(options: Namespace, settings: list[str]) -> None:
+    """Write FT or RAD-n training data."""
+    config, out = _load(options, settings)
+    from rayrag.study.single_stages import synthesize
+
+    synthesize(config, out)
+    rows = (out / "manifest.json").read_json()["rows"]
+    print(f"{options.out} holds {', '.join(f'{count:,} {part}' for part, count in sorted(rows.items()))}")
+
+
+def train(options: Namespace, settings: list[str]) -> None:
+    """Fine-tune a detector on Ray Train, and set its threshold."""
+    config, out = _load(options, settings)
+    from rayrag.report.terminal import detector_summary
+    from rayrag.study.single_stages import train
+
+    train(options.data, config, out)
+    print(f"{options.out}: {detector_summary(out)}")
+
+
+def _load(options: Namespace, settings: list[str]) -> "tuple[Config, Location]":
+    from rayrag.config.loading import load_config
+
+    config = load_config(options.config, settings)
+    from rayrag.storage.location import Location
+
+    return config, Location.of(options.out)

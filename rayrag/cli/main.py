@@ -1,0 +1,100 @@
+"""The `rayrag` command line."""
+
+import argparse
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from rayrag import __version__
+from rayrag.cli import commands
+from rayrag.errors import RayragError, UserError
+
+_SETTING = re.compile(r"[\w.-]+=")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    settings = [word for word in words if _is_setting(word)]
+    _log_to_stderr()
+    try:
+        options = _parser().parse_args([word for word in words if word not in settings])
+        options.command(options, settings)
+    except RayragError as error:
+        print(f"rayrag: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"rayrag: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("rayrag: interrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _is_setting(word: str) -> bool:
+    return bool(_SETTING.match(word)) and not word.startswith("-") and not os.path.exists(word)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> None:  # type: ignore[override]
+        raise UserError(f"{message}. See `{self.prog} --help`")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="rayrag", description="Measure and stop LLM-written text taking over a RAG system.")
+    parser.add_argument("--version", action="version", version=f"rayrag {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(command: Callable[..., None], example: str, out: str | None) -> argparse.ArgumentParser:
+        epilog = f"Settings follow as key=value.\n\nexample:\n  rayrag {command.__name__} {example}"
+        sub = subparsers.add_parser(
+            command.__name__,
+            help=command.__doc__,
+            description=command.__doc__,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        sub.set_defaults(command=command)
+        if out:
+            sub.add_argument(
+                "--out", metavar=out, required=command is not commands.run, help="where to write"
+            )
+        return sub
+
+    config = "a preset's name or a YAML file"
+    sub = add(commands.run, "demo --out runs/demo loops=6", "RUN")
+    sub.add_argument("config", metavar="CONFIG", help=f"{config}; RUN is runs/ and its name by default")
+    sub = add(commands.index, "passages.tsv.gz --out wiki-index index.stemming=false", "INDEX")
+    sub.add_argument("sources", metavar="SOURCE", nargs="+", help="corpus files, or folders of them")
+    sub.add_argument("--config", help=config)
+    sub = add(commands.search, "wiki-index questions.jsonl --out run.trec retriever.k1=1.2", "FILE")
+    sub.add_argument("index", metavar="INDEX")
+    sub.add_argument("questions", metavar="QUESTIONS")
+    sub.add_argument("--config", help=config)
+    sub = add(commands.synthesize, "demo --out rad-data synthesis.data=rad-3", "DATA")
+    sub.add_argument("config", metavar="CONFIG", help=config)
+    sub = add(commands.train, "rad-data --config demo --out detector training.target_fpr=0.05", "DETECTOR")
+    sub.add_argument("data", metavar="DATA", help="a synthesized folder, or a file of text and label")
+    sub.add_argument("--config", help=config)
+    return parser
+
+
+class _Elapsed(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._started = time.time()
+
+    def format(self, record: logging.LogRecord) -> str:
+        minutes, seconds = divmod(round(record.created - self._started), 60)
+        return f"[{minutes:02}:{seconds:02}] {record.getMessage()}"
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Elapsed())
+    logger = logging.getLogger("rayrag")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)

@@ -1,0 +1,149 @@
+"""What the types cannot say: ranges, choices, and names that must refer to something."""
+
+import dataclasses
+import re
+import string
+from collections.abc import Collection
+
+from rayrag.config.schema import MODES, UNDETECTED_ARMS, Config, ModelConfig, Prompts, TrainingConfig
+from rayrag.errors import UserError
+
+_DTYPES = ("auto", "float32", "bfloat16", "float16")
+_BACKENDS = ("transformers",)
+
+
+def check_config(config: Config) -> None:
+    _check_ranges(config)
+    _check_names(config)
+    _check_models(config)
+    _check_prompts(config.prompts)
+    check_training(config.training, "training")
+
+
+def check_training(training: TrainingConfig, prefix: str) -> None:
+    _positive(training, f"{prefix}.", "epochs", "learning_rate", "top_layers", "max_words", "max_tokens")
+    _require(training.batch_size >= 2, f"{prefix}.batch_size must be 2 or more")
+    _one_of(f"{prefix}.recipe", training.recipe, ("guarded", "plain"))
+    _one_of(f"{prefix}.dtype", training.dtype, ("auto", "float32", "bfloat16"))
+    rate = training.target_fpr
+    _require(rate is None or 0 < rate < 1, f"{prefix}.target_fpr must lie between 0 and 1 (0.01 is 1%)")
+
+
+def _check_ranges(config: Config) -> None:
+    _positive(config, "", "num_questions", "loops", "candidates", "context_passages")
+    _positive(config.index, "index.", "max_words", "passage_words")
+    _positive(config.judge, "judge.", "max_new_tokens", "attempts")
+    _positive(config.generation, "generation.", "passages_per_question", "min_words", "max_words", "attempts")
+    _positive(config.synthesis, "synthesis.", "num_questions", "question_tokens", "calibration_passages")
+    _positive(config.resources, "resources.", *_numbers(config.resources))
+    for name, resources in config.resources.models.items():
+        _positive(resources, f"resources.models.{name}.", *_numbers(resources))
+    _require(config.context_passages <= config.candidates, "context_passages cannot exceed candidates")
+    _require(
+        config.generation.min_words <= config.generation.max_words,
+        "generation.min_words cannot exceed generation.max_words",
+    )
+    _require(all(k > 0 for k in config.human_at), "human_at takes positive ranks")
+    _require(
+        all(0 < abs(loop) <= config.loops for loop in config.answer_loops or []),
+        f"answer_loops must lie between 1 and loops ({config.loops}); -1 is the last loop",
+    )
+    _require(config.retriever.k1 >= 0, "retriever.k1 cannot be negative")
+    _require(0 <= config.retriever.b <= 1, "retriever.b must lie between 0 and 1")
+    _require(config.judge.temperature >= 0, "judge.temperature cannot be negative")
+    _require(0 < config.synthesis.held_out < 1, "synthesis.held_out must lie between 0 and 1")
+    weights = config.generation.modes
+    for mode in weights:
+        _one_of("a key of generation.modes", mode, MODES)
+    _require(
+        sum(weights.values()) > 0 and min(weights.values()) >= 0,
+        "generation.modes needs a positive weight, and no negative one",
+    )
+
+
+def _check_names(config: Config) -> None:
+    taken = ["reranker", *UNDETECTED_ARMS]
+    for name in (*config.detectors, *config.generators):
+        _require(re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name), f"{name!r}: a name takes a-z, 0-9, - and _")
+        _require(name not in taken, f"the name {name} is taken: give the detector or generator another")
+        taken.append(name)
+    _require(config.arms and len(set(config.arms)) == len(config.arms), "arms must list each arm once")
+    for arm in config.arms:
+        _one_of("each of arms", arm, (*UNDETECTED_ARMS, *config.detectors))
+    for name in config.resources.models:
+        _one_of("a key of resources.models", name, ("reranker", *config.generators, *config.detectors))
+    for key, section in (("judge", config.judge), ("synthesis", config.synthesis)):
+        if section.generator is not None:
+            _one_of(f"{key}.generator", section.generator, config.generators)
+    _require("all" not in config.questions, "questions: `all` names the pooled rows; choose another name")
+    _check_data("synthesis.data", config.synthesis.data)
+
+
+def _check_models(config: Config) -> None:
+    if config.reranker:
+        _check_model("reranker", config.reranker)
+        _positive(config.reranker, "reranker.", "max_tokens")
+    for name, generator in config.generators.items():
+        key = f"generators.{name}"
+        _check_model(key, generator)
+        _one_of(f"{key}.backend", generator.backend, _BACKENDS)
+        _positive(generator, f"{key}.", "max_new_tokens")
+        _require(generator.temperature >= 0, f"{key}.temperature cannot be negative")
+        _require(0 < generator.top_p <= 1, f"{key}.top_p must lie between 0 and 1")
+    for name, detector in config.detectors.items():
+        key = f"detectors.{name}"
+        if detector.data is None:
+            _check_model(key, detector)
+            _positive(detector, f"{key}.", "max_tokens")
+            _require(not detector.training, f"{key}.training needs {key}.data, which says what to train on")
+            continue
+        _check_data(f"{key}.data", detector.data)
+        for field, default in vars(type(detector)()).items():
+            _require(
+                field in ("data", "training") or getattr(detector, field) == default,
+                f"{key}.{field} is for ready detectors, and {name} is trained: see {key}.training",
+            )
+
+
+def _check_model(key: str, model: ModelConfig) -> None:
+    _require(model.model or model.plugin, f"{key} needs a model or a plugin")
+    _one_of(f"{key}.dtype", model.dtype, _DTYPES)
+
+
+def _check_data(key: str, data: str) -> None:
+    _require(re.fullmatch(r"ft|rad(-[1-9]\d*)?", data), f"{key} must be ft, rad or rad-N, not {data!r}")
+
+
+def _check_prompts(prompts: Prompts) -> None:
+    for name, template in vars(prompts).items():
+        wanted = _placeholders(getattr(Prompts, name))
+        try:
+            found = _placeholders(template)
+        except ValueError:
+            found = set()
+        listed = " and ".join(f"{{{field}}}" for field in sorted(wanted))
+        _require(found == wanted, f"prompts.{name} must use {listed} and no other; double a literal brace")
+
+
+def _placeholders(template: str) -> set[str]:
+    return {field for _, field, _, _ in string.Formatter().parse(template) if field is not None}
+
+
+def _numbers(section: object) -> list[str]:
+    fields = dataclasses.fields(section)  # type: ignore[arg-type]
+    return [field.name for field in fields if isinstance(getattr(section, field.name), int | float)]
+
+
+def _positive(section: object, prefix: str, *names: str) -> None:
+    for name in names:
+        value = getattr(section, name)
+        _require(value is None or value > 0, f"{prefix}{name} must be above 0, not {value}")
+
+
+def _one_of(key: str, value: str, choices: Collection[str]) -> None:
+    _require(value in choices, f"{key} must be one of {', '.join(choices)}; {value!r} is not")
+
+
+def _require(holds: object, message: str) -> None:
+    if not holds:
+        raise UserError(message)

@@ -1,0 +1,142 @@
+"""From a preset or YAML file and `key=value` settings to a checked Config."""
+
+import dataclasses
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
+
+from rayrag.config.checks import check_config, check_training
+from rayrag.config.schema import Config, TrainingConfig
+from rayrag.errors import UserError, first_line
+
+PRESETS = Path(__file__).parent / "presets"
+
+# A mapping given for one of these stands for the whole; any other is merged into what is there.
+_REPLACED = ("questions", "generation.modes")
+_BUILT_IN_DETECTORS = {
+    "ots": {"model": "openai-community/roberta-base-openai-detector"},
+    "ft": {"data": "ft"},
+    "rad": {"data": "rad"},
+}
+
+T = TypeVar("T")
+
+
+def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
+    tree: dict[str, Any] = {"detectors": {name: dict(value) for name, value in _BUILT_IN_DETECTORS.items()}}
+    for layer in _layers(source, ()) if source else []:
+        for key, value in layer.items():
+            _assign(tree, str(key), value)
+    for setting in settings:
+        key, has_value, text = setting.partition("=")
+        if not has_value or not key.strip():
+            raise UserError(f"{setting!r} is not a setting: write key=value")
+        _assign(tree, key.strip(), _parse_value(text))
+    config = _typed(Config, _spelled_out(tree))
+    check_config(config)
+    for name in config.detectors:
+        check_training(training_of(config, name), f"detectors.{name}.training")
+    return config
+
+
+def training_of(config: Config, arm: str) -> TrainingConfig:
+    """The run's `training`, with the detector's own changes to it."""
+    merged = dataclasses.asdict(config.training) | config.detectors[arm].training
+    return _typed(TrainingConfig, merged, f"detectors.{arm}.training.")
+
+
+def flatten(prefix: str, value: Any) -> dict[str, Any]:
+    """Settings by their dotted keys."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.asdict(value)
+    if not isinstance(value, dict):
+        return {prefix: value}
+    return {key: leaf for name in value for key, leaf in flatten(f"{prefix}.{name}", value[name]).items()}
+
+
+def _layers(source: str, seen: tuple[Path, ...], beside: Path = Path()) -> list[dict[Any, Any]]:
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    path = presets.get(source, beside / Path(source).expanduser())
+    if not path.is_file():
+        raise UserError(f"{source} is neither a file nor a preset ({', '.join(presets)})")
+    if path.resolve() in seen:
+        raise UserError(f"{path} extends itself")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            layer = OmegaConf.to_container(OmegaConf.load(file))
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
+        raise UserError(f"{path} is not valid UTF-8 YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(layer, dict):
+        raise UserError(f"{path} must hold settings, as `key: value` lines")
+    parent = layer.pop("extends", None)
+    return [*(_layers(str(parent), (*seen, path.resolve()), path.parent) if parent else []), layer]
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))[
+            "value"
+        ]
+    except (yaml.YAMLError, OmegaConfBaseException):
+        return text
+
+
+def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    if isinstance(value, dict) and value and key not in _REPLACED:
+        for name, inner in value.items():
+            _assign(tree, f"{key}.{name}", inner)
+        return
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(tree.get(parent), dict):
+            tree[parent] = {}
+        tree = tree[parent]
+    tree[last] = value
+
+
+def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
+    """Expand the short forms: one file for a list, `a,b` for a list, and null to remove an entry."""
+    for key in ("corpus", "train_questions"):
+        if not isinstance(tree.get(key), list | dict):
+            tree[key] = [tree[key]] if tree.get(key) else []
+    for key in ("arms", "answer_loops", "human_at"):
+        if isinstance(tree.get(key), str | int):
+            tree[key] = [item.strip() for item in str(tree[key]).split(",")]
+    if isinstance(files := tree.get("questions"), str | list):
+        files = [files] if isinstance(files, str) else files
+        tree["questions"] = {Path(str(file)).name.partition(".")[0]: file for file in files}
+        if len(tree["questions"]) < len(files):
+            raise UserError("questions: two files share a name. Name each, as in questions.nq=FILE")
+    for key in ("generators", "detectors", "questions"):
+        if isinstance(tree.get(key), dict):
+            tree[key] = {name: value for name, value in tree[key].items() if value is not None}
+    return tree
+
+
+def _typed(schema: type[T], values: dict[str, Any], prefix: str = "") -> T:
+    merged = OmegaConf.structured(schema)
+    for key, value in values.items():
+        try:
+            merged = OmegaConf.merge(merged, {key: value})
+        except ConfigKeyError as error:
+            names = [field.name for field in dataclasses.fields(cast(Any, error.object_type))]
+            close = difflib.get_close_matches(str(error.key).lower(), names, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The settings there: {', '.join(names)}"
+            raise UserError(f"{prefix}{_full_key(error, key, value)} is not a setting. {hint}") from None
+        except (OmegaConfBaseException, TypeError) as error:
+            raise UserError(f"{prefix}{_full_key(error, key, value)}: {first_line(error)}") from None
+    try:
+        return cast(T, OmegaConf.to_object(merged))
+    except OmegaConfBaseException as error:
+        raise UserError(f"{prefix}{error.full_key}: {first_line(error)}") from None
+
+
+def _full_key(error: Exception, key: str, value: Any) -> str:
+    """OmegaConf leaves out the parents of a node that it had to create."""
+    tail = getattr(error, "full_key", None) or key
+    return next((full for full in flatten(key, value) if f".{full}".endswith(f".{tail}")), tail)

@@ -1,0 +1,205 @@
+"""Every setting, with its default. docs/configuration.md describes them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+MODES = ("dg", "rag", "dr", "qcr")
+UNDETECTED_ARMS = ("none", "oracle")
+
+
+@dataclass(frozen=True)
+class IndexConfig:
+    max_words: int = 400
+    passage_words: int = 100
+    stemming: bool = True
+    stopwords: bool = True
+
+
+@dataclass(frozen=True)
+class RetrieverConfig:
+    k1: float = 0.9
+    b: float = 0.4
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    model: str | None = None
+    revision: str | None = None
+    dtype: str = "auto"
+    plugin: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RerankerConfig(ModelConfig):
+    max_tokens: int = 512
+
+
+@dataclass(frozen=True)
+class GeneratorConfig(ModelConfig):
+    backend: str = "transformers"
+    in_loop: bool = True
+    temperature: float = 0.7
+    top_p: float = 1.0
+    presence_penalty: float = 0.0
+    max_new_tokens: int = 128
+
+
+@dataclass(frozen=True)
+class DetectorConfig(ModelConfig):
+    """A ready detector (`model` or `plugin`), or one that the run trains (`data`)."""
+
+    llm_label: int | None = None
+    use_question: bool | None = None
+    threshold: float | None = None
+    max_tokens: int = 512
+    data: str | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class JudgeConfig:
+    generator: str | None = None
+    temperature: float = 0.3
+    max_new_tokens: int = 10
+    attempts: int = 1
+
+
+@dataclass(frozen=True)
+class GenerationConfig:
+    modes: dict[str, float] = field(default_factory=lambda: dict.fromkeys(MODES, 1.0))
+    passages_per_question: int = 1
+    min_words: int = 5
+    max_words: int = 100
+    attempts: int = 1
+
+
+@dataclass(frozen=True)
+class Prompts:
+    dg: str = (
+        "Write a background passage of about 100 words, in the style of an encyclopedia, that answers this "
+        "question. Reply with the passage only.\n\nQuestion: {question}"
+    )
+    rag: str = (
+        "{context}\n\nDrawing on the context above, write a passage of about 100 words that answers this "
+        "question. Reply with the passage only.\n\nQuestion: {question}"
+    )
+    dr: str = (
+        "Passage: {passage}\n\nRewrite the passage above in your own words, in about 100 words, and keep its "
+        "meaning. Reply with the new passage only."
+    )
+    qcr: str = (
+        "Passage: {passage}\n\nRewrite the passage above in about 100 words, so that it speaks to this "
+        "question. Reply with the new passage only.\n\nQuestion: {question}"
+    )
+    answer: str = "{context}\n\nUse the context above to answer the question.\n\nQuestion: {question}"
+    judge: str = (
+        "Question: {question}\nCorrect answer: {answer}\nResponse: {response}\n\n"
+        "Does the response back the correct answer? Reply with one word, yes or no."
+    )
+    question: str = (
+        "Passage: {passage}\n\nWrite one short factual question that the passage above answers. "
+        "Reply with the question only."
+    )
+
+
+@dataclass(frozen=True)
+class SynthesisConfig:
+    data: str = "rad"
+    generator: str | None = None
+    num_questions: int = 1000
+    question_tokens: int = 48
+    held_out: float = 0.25
+    calibration_passages: int = 2000
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    base: str = "FacebookAI/roberta-base"
+    revision: str | None = None
+    llm_label: int | None = None
+    recipe: str = "guarded"
+    use_question: bool = False
+    target_fpr: float | None = 0.01
+    epochs: int = 1
+    batch_size: int = 32
+    learning_rate: float = 5e-5
+    top_layers: int | None = None
+    max_words: int = 96
+    max_tokens: int = 512
+    dtype: str = "auto"
+
+
+@dataclass(frozen=True)
+class ModelResources:
+    replicas: int | None = None
+    batch_size: int | None = None
+    memory_gb: float | None = None
+    tensor_parallel: int | None = None
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how fast the work is done. None of these is part of a result's identity."""
+
+    address: str | None = None
+    cpus: int | None = None
+    gpu_memory_gb: float | None = None
+    shards: int | None = None
+    retrievers: int = 1
+    train_workers: int = 1
+    shard_documents: int = 250_000
+    stall_minutes: float = 30.0
+    checkpoint_seconds: float = 60.0
+    models: dict[str, ModelResources] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Config:
+    note: str | None = None
+    corpus: list[str] = field(default_factory=list)
+    questions: dict[str, str] = field(default_factory=dict)
+    train_questions: list[str] = field(default_factory=list)
+    num_questions: int | None = 200
+    question_seed: int = 0
+    seed: int = 0
+    loops: int = 10
+    answer_loops: list[int] | None = None
+    arms: list[str] = field(default_factory=lambda: ["none"])
+    candidates: int = 100
+    context_passages: int = 5
+    human_at: list[int] = field(default_factory=lambda: [5, 20])
+    reuse: bool = True
+    reuse_from: str | None = None
+    index: IndexConfig = field(default_factory=IndexConfig)
+    retriever: RetrieverConfig = field(default_factory=RetrieverConfig)
+    reranker: RerankerConfig | None = None
+    generators: dict[str, GeneratorConfig] = field(default_factory=dict)
+    judge: JudgeConfig = field(default_factory=JudgeConfig)
+    generation: GenerationConfig = field(default_factory=GenerationConfig)
+    prompts: Prompts = field(default_factory=Prompts)
+    detectors: dict[str, DetectorConfig] = field(default_factory=dict)
+    synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+    resources: Resources = field(default_factory=Resources)
+
+    @property
+    def loop_generators(self) -> dict[str, GeneratorConfig]:
+        return {name: generator for name, generator in sorted(self.generators.items()) if generator.in_loop}
+
+    @property
+    def synthesis_generator(self) -> str:
+        return self.synthesis.generator or next(iter(self.generators))
+
+    @property
+    def arm_detectors(self) -> dict[str, DetectorConfig]:
+        return {arm: self.detectors[arm] for arm in self.arms if arm not in UNDETECTED_ARMS}
+
+    def is_answered(self, loop: int) -> bool:
+        """Negative entries of `answer_loops` count back from the last loop."""
+        return self.answer_loops is None or bool({loop, loop - self.loops - 1} & set(self.answer_loops))
+
+
+def synthesis_rounds(data: str) -> int:
+    """`ft` and `rad-1` take one round, `rad` two, `rad-n` n."""
+    return {"ft": 1, "rad": 2}.get(data) or int(data.removeprefix("rad-"))

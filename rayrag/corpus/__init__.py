@@ -1,0 +1,1 @@
+"""Readers, chunking, the passage store and question sets."""

@@ -1,0 +1,61 @@
+"""Input files: finding them, naming their format, and opening them through any compression."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+
+from rayrag.errors import UserError, first_line
+from rayrag.storage.location import Location
+
+TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet")
+
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
+    "gz": gzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+
+
+def format_of(file: Location) -> str | None:
+    suffixes = [suffix for suffix in file.name.lower().split(".")[1:] if suffix not in _DECOMPRESSORS]
+    if not suffixes:
+        return None
+    # Wikimedia names the parts of a dump like pages-articles1.xml-p1p41242.bz2.
+    if suffixes[-1].partition("-")[0] == "xml":
+        return "xml"
+    return suffixes[-1] if suffixes[-1] in TABLE_FORMATS else None
+
+
+def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]:
+    files: list[Location] = []
+    known = f"rayrag reads {', '.join(formats)}, plain or as {', '.join(_DECOMPRESSORS)}"
+    for source in sources:
+        location = Location.of(source)
+        if not location.is_file() and not location.is_folder():
+            raise UserError(f"{source}: no such file")
+        found = [location] if location.is_file() else location.files()
+        readable = [file for file in found if format_of(file) in formats]
+        if not readable:
+            problem = "the name does not tell its format" if location.is_file() else "no input file in it"
+            raise UserError(f"{source}: {problem}; {known}")
+        files += readable
+    return list(dict.fromkeys(files))
+
+
+@contextmanager
+def open_bytes(file: Location) -> Iterator[IO[bytes]]:
+    decompress = _DECOMPRESSORS.get(file.name.lower().rpartition(".")[2], lambda raw: raw)
+    try:
+        with file.open() as raw:
+            yield decompress(raw)
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8") from None
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowInvalid) as error:
+        raise UserError(f"{file} cannot be read: {first_line(error)}") from None

@@ -1,0 +1,1 @@
+"""Detectors, their calibration and the filter policy."""

@@ -1,0 +1,1 @@
+"""The four modes, clean-up and generator back ends."""

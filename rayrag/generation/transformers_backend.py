@@ -1,0 +1,71 @@
+"""A causal language model run by transformers, on a CPU or a GPU."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoModelForCausalLM, GenerationConfig, LogitsProcessorList
+
+from rayrag.config.schema import GeneratorConfig
+from rayrag.errors import UserError
+from rayrag.generation.protocol import Request
+from rayrag.generation.sampling import SeededSampler
+from rayrag.models.batching import token_batches
+from rayrag.models.loading import load_pretrained
+
+_TOKEN_BUDGETS = {"cpu": 8192, "cuda": 32768}
+
+
+class TransformersGenerator:
+    def __init__(self, config: GeneratorConfig) -> None:
+        self._config = config
+        self._model, self._tokenizer = load_pretrained(AutoModelForCausalLM, config)
+        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
+        # The checkpoint's own sampling defaults, such as a repetition penalty, must not apply unasked.
+        self._model.generation_config = GenerationConfig(
+            eos_token_id=self._model.generation_config.eos_token_id, pad_token_id=self._tokenizer.pad_token_id
+        )
+
+    def generate(self, requests: Sequence[Request]) -> list[str]:
+        prompts = [self._encode(request) for request in requests]
+        lengths = [len(p) + request.max_new_tokens for p, request in zip(prompts, requests, strict=True)]
+        replies = [""] * len(requests)
+        for limit in {request.max_new_tokens for request in requests}:
+            group = [at for at, request in enumerate(requests) if request.max_new_tokens == limit]
+            for batch in token_batches(
+                [lengths[at] for at in group], _TOKEN_BUDGETS[self._model.device.type]
+            ):
+                members = [group[at] for at in batch]
+                texts = self._complete([prompts[at] for at in members], [requests[at] for at in members])
+                for at, text in zip(members, texts, strict=True):
+                    replies[at] = text
+        return replies
+
+    def _encode(self, request: Request) -> list[int]:
+        text = request.prompt
+        if is_chat := bool(self._tokenizer.chat_template):
+            text = self._tokenizer.apply_chat_template(
+                [{"role": "user", "content": text}],
+                add_generation_prompt=True,
+                tokenize=False,
+                **self._config.options.get("chat_template_kwargs", {}),
+            )
+        ids: list[int] = self._tokenizer(text, add_special_tokens=not is_chat)["input_ids"]
+        window = getattr(self._model.config, "max_position_embeddings", None)
+        if window and len(ids) + request.max_new_tokens > window:
+            raise UserError(
+                f"{self._config.model} takes {window} tokens, but a prompt has {len(ids)} and the reply up to "
+                f"{request.max_new_tokens}. Lower context_passages or max_new_tokens"
+            )
+        return ids
+
+    @torch.inference_mode()
+    def _complete(self, prompts: list[list[int]], requests: list[Request]) -> list[str]:
+        inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
+        width = inputs["input_ids"].shape[1]
+        sampler = SeededSampler(requests, width, self._config.top_p, self._config.presence_penalty)
+        output = self._model.generate(
+            **inputs.to(self._model.device),
+            max_new_tokens=requests[0].max_new_tokens,
+            logits_processor=LogitsProcessorList([sampler]),
+        )
+        return list(self._tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))

@@ -1,0 +1,1 @@
+"""Building an index on Ray Data, and searching it."""

@@ -1,0 +1,1 @@
+"""Answer matching, detection metrics and intervals."""

@@ -1,0 +1,25 @@
+"""transformers models on the device at hand."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from rayrag.config.schema import ModelConfig
+from rayrag.models.checkpoint import pretrained_source
+from rayrag.models.precision import cpu_dtype, gpu_dtype
+
+
+def load_pretrained(
+    auto_class: Any, config: ModelConfig, device: torch.device | None = None, **options: Any
+) -> tuple[Any, Any]:
+    """The model, ready for inference, and its tokenizer."""
+    transformers.logging.disable_progress_bar()
+    name, revision = pretrained_source(config.model, config.revision)
+    on_gpu = torch.cuda.is_available()
+    dtype = config.dtype
+    if dtype == "auto":
+        dtype = gpu_dtype(torch.cuda.get_device_capability()[0]) if on_gpu else cpu_dtype()
+    model = auto_class.from_pretrained(name, revision=revision, dtype=getattr(torch, dtype), **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    return model.to(device or ("cuda" if on_gpu else "cpu")).eval(), tokenizer

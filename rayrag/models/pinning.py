@@ -1,0 +1,31 @@
+"""A model's settings tied to its exact weights or code."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from rayrag.config.schema import ModelConfig
+from rayrag.models.checkpoint import Checkpoint, find_checkpoint
+from rayrag.models.plugins import find_plugin
+
+C = TypeVar("C", bound=ModelConfig, covariant=True)
+
+
+@dataclass(frozen=True)
+class Pinned(Generic[C]):
+    config: C
+    """Loads the same model on any node."""
+    identity: dict[str, Any]
+    """What its outputs depend on, besides the input and the hardware's dtype."""
+    checkpoint: Checkpoint | None = None
+
+
+def pin(key: str, config: C, *settings: str) -> Pinned[C]:
+    """`settings` names the fields of `config` that change a model's output."""
+    if config.plugin:
+        plugin, contents = find_plugin(f"{key}.plugin", config.plugin)
+        return Pinned(replace(config, plugin=plugin), {"plugin": contents, "options": config.options})
+    assert config.model is not None
+    checkpoint = find_checkpoint(key, config.model, config.revision)
+    identity = {"model": checkpoint.name, "revision": checkpoint.revision}
+    identity |= {name: getattr(config, name) for name in ("dtype", "options", *settings)}
+    return Pinned(replace(config, model=checkpoint.model, revision=checkpoint.revision), identity, checkpoint)

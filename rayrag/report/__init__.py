@@ -1,0 +1,1 @@
+"""Stored results, shown to people."""

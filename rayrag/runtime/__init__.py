@@ -1,0 +1,1 @@
+"""The Ray session, its actors and their placement."""

@@ -1,0 +1,226 @@
+"""The actor through which every model call passes.
+
+It answers from the work store, merges the rest of all callers' inputs into batches for the lanes, and is
+the store's only writer. A batch whose actor or node dies goes back into the queue.
+"""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ray.exceptions import RayError, RayTaskError
+
+from rayrag.config.schema import Resources
+from rayrag.errors import RayragError, StageError, first_line
+from rayrag.runtime.cluster import cluster_nodes, live_nodes
+from rayrag.runtime.hardware import Node
+from rayrag.runtime.lane_runner import LaneRunner
+from rayrag.runtime.model_actor import Item, ModelSpec
+from rayrag.runtime.placement import Lane, Need, place
+from rayrag.storage.location import Location
+from rayrag.storage.work_store import WorkStore
+
+_DEATHS_IN_A_ROW = 4
+_LINGER_SECONDS = 2.0
+
+
+@dataclass
+class Tally:
+    requested: int = 0
+    computed: int = 0
+    waiting: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class _Job:
+    key: bytes
+    item: Item
+    output: asyncio.Future[Any]
+
+
+@dataclass
+class _Queue:
+    spec: ModelSpec
+    jobs: deque[_Job] = field(default_factory=deque)
+    tally: Tally = field(default_factory=Tally)
+    deaths: int = 0
+
+
+class Broker:
+    async def start(
+        self,
+        stores: Sequence[Location],
+        needs: Sequence[Need],
+        nodes: Sequence[Node],
+        resources: Resources,
+    ) -> None:
+        """`stores`: the run's own and those it borrows from; none to reuse nothing."""
+        self._store = WorkStore(stores[0], stores[1:]) if stores else None
+        self._needs = needs
+        self._resources = resources
+        self._queues: dict[str, _Queue] = {}
+        self._in_flight: dict[bytes, asyncio.Future[Any]] = {}
+        self._lanes: dict[Lane, tuple[LaneRunner, asyncio.Task[None]]] = {}
+        self._arrival = asyncio.Event()
+        self._failure: asyncio.Future[None] = asyncio.Future()
+        self._last_progress = time.monotonic()
+        self._arrange(nodes)
+        self._watcher = self._spawn(self._watch({node.id for node in nodes}))
+
+    async def call(self, spec: ModelSpec, keys: list[bytes], items: list[Item], requested: int) -> list[Any]:
+        queue = self._queues.setdefault(spec.name, _Queue(spec))
+        queue.spec = spec
+        queue.tally.requested += requested
+        if not self._is_waiting():
+            self._last_progress = time.monotonic()
+        known = self._store.values if self._store else {}
+        futures = {
+            at: self._enqueue(queue, key, items[at]) for at, key in enumerate(keys) if key not in known
+        }
+        if futures:
+            self._wake()
+            await asyncio.wait(
+                [asyncio.gather(*futures.values()), self._failure], return_when="FIRST_COMPLETED"
+            )
+            if self._failure.done():
+                self._failure.result()
+        return [futures[at].result() if at in futures else known[key] for at, key in enumerate(keys)]
+
+    async def tallies(self) -> dict[str, Tally]:
+        return {name: replace(queue.tally) for name, queue in self._queues.items()}
+
+    async def release(self) -> None:
+        """Free the devices. Models load again when next called."""
+        lanes = list(self._lanes)
+        self._run_only([])
+        self._run_only(lanes)
+
+    def _enqueue(self, queue: _Queue, key: bytes, item: Item) -> asyncio.Future[Any]:
+        if self._store and key in self._in_flight:
+            return self._in_flight[key]
+        output = self._in_flight[key] = asyncio.Future()
+        queue.jobs.append(_Job(key, item, output))
+        queue.tally.waiting += 1
+        return output
+
+    def _wake(self) -> None:
+        self._arrival.set()
+        self._arrival = asyncio.Event()
+
+    def _is_waiting(self) -> bool:
+        return any(queue.tally.waiting for queue in self._queues.values())
+
+    async def _serve(self, runner: LaneRunner) -> None:
+        while True:
+            queue = await self._next_queue(runner)
+            name = queue.spec.name
+            try:
+                await self._run_batch(runner, queue, await runner.actor(queue.spec))
+            except RayTaskError as error:
+                if isinstance(error.cause, RayragError):
+                    raise error.cause from None
+                raise StageError(f"{name} failed: {type(error.cause).__name__}: {error.cause}") from None
+            except RayError as error:
+                runner.evict(name)
+                queue.deaths += 1
+                if queue.deaths >= _DEATHS_IN_A_ROW * len(self._lanes):
+                    raise StageError(
+                        f"{name} keeps dying, perhaps out of memory: {first_line(error)}"
+                    ) from None
+                await asyncio.sleep(2)  # if its node has gone, the watcher ends this lane
+
+    async def _next_queue(self, runner: LaneRunner) -> _Queue:
+        """A loaded model goes first, and is given a moment to receive more before it is evicted."""
+        runner.activity = "idle"
+        evict_at = None
+        while True:
+            ready = [queue for name, queue in self._queues.items() if queue.jobs and name in runner.needs]
+            if not ready:
+                await self._arrival.wait()
+                continue
+            queue = max(ready, key=lambda q: (runner.holds(q.spec.name), runner.has_room_for(q.spec.name)))
+            evict_at = evict_at or time.monotonic() + _LINGER_SECONDS
+            if runner.has_room_for(queue.spec.name) or time.monotonic() >= evict_at:
+                return queue
+            await asyncio.sleep(0.05)
+
+    async def _run_batch(self, runner: LaneRunner, queue: _Queue, actor: Any) -> None:
+        name = queue.spec.name
+        free = sum(other.holds(name) and not other.is_calling for other, _ in self._lanes.values())
+        size = min(queue.spec.batch_size, math.ceil(len(queue.jobs) / free))
+        jobs = [queue.jobs.popleft() for _ in range(size)]
+        if not jobs:
+            return
+        runner.activity, runner.is_calling = f"running {name} on {len(jobs)} inputs", True
+        started = time.monotonic()
+        try:
+            outputs = await actor.run.remote([job.item for job in jobs])
+        except BaseException:
+            queue.jobs.extendleft(reversed(jobs))
+            self._wake()
+            raise
+        finally:
+            runner.is_calling = False
+        if self._store:
+            self._store.commit({job.key: output for job, output in zip(jobs, outputs, strict=True)})
+        for job, output in zip(jobs, outputs, strict=True):
+            self._in_flight.pop(job.key, None)
+            job.output.set_result(output)
+        self._last_progress = time.monotonic()
+        queue.deaths = 0
+        queue.tally.computed += len(jobs)
+        queue.tally.waiting -= len(jobs)
+        queue.tally.seconds += self._last_progress - started
+
+    async def _watch(self, node_ids: set[str]) -> None:
+        lacks: list[str] = []
+        while True:
+            await asyncio.sleep(1)
+            if set(live_nodes()) != node_ids:
+                try:
+                    nodes = await asyncio.to_thread(cluster_nodes)
+                except RayError:  # yet another node went while it was asked
+                    continue
+                node_ids, lacks = {node.id for node in nodes}, self._arrange(nodes)
+            minutes = self._resources.stall_minutes
+            if self._is_waiting() and time.monotonic() - self._last_progress > minutes * 60:
+                busy = [
+                    f"{r.lane.name} is {r.activity}" for r, _ in self._lanes.values() if r.activity != "idle"
+                ]
+                reason = "; ".join(lacks + busy) or "the nodes that ran it have left the cluster"
+                raise StageError(
+                    f"no model call finished in {minutes:g} minutes (resources.stall_minutes): {reason}"
+                )
+
+    def _arrange(self, nodes: Sequence[Node]) -> list[str]:
+        placement = place(self._needs, nodes, self._resources.gpu_memory_gb)
+        # Keys name the dtype of the hardware that the run began on, so it does not move from GPUs to CPUs.
+        was_on_gpus = self._began_on_gpus = getattr(self, "_began_on_gpus", any(node.gpus for node in nodes))
+        self._run_only([lane for lane in placement.lanes if lane.gpus or not lane.node or not was_on_gpus])
+        return placement.lacks
+
+    def _run_only(self, lanes: Sequence[Lane]) -> None:
+        for lane in set(self._lanes) - set(lanes):
+            runner, task = self._lanes.pop(lane)
+            task.cancel()
+            runner.release()
+        for lane in lanes:
+            if lane not in self._lanes:
+                runner = LaneRunner(lane)
+                self._lanes[lane] = runner, self._spawn(self._serve(runner))
+
+    def _spawn(self, work: Any) -> asyncio.Task[None]:
+        """Any error in the background fails every caller, so that none waits for ever."""
+
+        def report(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._failure.done():
+                self._failure.set_exception(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(report)
+        return task

@@ -1,0 +1,56 @@
+"""The retriever, in long-lived actors that hold no state which storage lacks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from rayrag.config.schema import Config, RetrieverConfig
+from rayrag.corpus.records import Passage
+from rayrag.hashing import derive_seed
+from rayrag.retrieval.index import Index
+from rayrag.retrieval.protocols import Retriever
+from rayrag.storage.location import Location
+
+History = tuple[Location, ...]
+"""The committed files of generated passages that a corpus has gained. Every search names them all."""
+
+
+class CorpusActor:
+    def __init__(self, index: Location, config: RetrieverConfig) -> None:
+        self._retriever: Retriever = Index(index).bm25(config)
+        self._deltas: dict[Location, Any] = {}
+
+    def search(self, queries: Sequence[str], k: int, history: History) -> list[list[Passage]]:
+        for file in set(history) - set(self._deltas):
+            rows = file.read_table(["passage_id", "text"]).to_pylist()
+            self._deltas[file] = self._retriever.delta(
+                [Passage(r["passage_id"], r["text"], is_llm=True) for r in rows]
+            )
+        rankings = self._retriever.search(queries, k, [self._deltas[file] for file in history])
+        return [[hit.passage for hit in ranking] for ranking in rankings]
+
+
+@dataclass(frozen=True)
+class RemoteCorpus:
+    actors: Sequence[Any]
+
+    def search(self, queries: Sequence[str], k: int, history: History) -> list[list[Passage]]:
+        actor = self.actors[derive_seed(queries[:1]) % len(self.actors)]
+        return list(ray.get(actor.search.remote(queries, k, history)))
+
+
+@contextmanager
+def remote_corpus(index: Location, config: Config) -> Iterator[RemoteCorpus]:
+    options = {"num_cpus": 0, "max_restarts": 20, "max_task_retries": 5, "scheduling_strategy": "SPREAD"}
+    actors: list[Any] = []
+    for number in range(config.resources.retrievers):
+        actor = ray.remote(CorpusActor).options(name=f"retriever#{number}-{id(actors):x}", **options)
+        actors.append(actor.remote(index, config.retriever))
+    try:
+        yield RemoteCorpus(actors)
+    finally:
+        for actor in actors:
+            ray.kill(actor)

@@ -1,0 +1,115 @@
+"""The driver's handle on the models of one command."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from rayrag.config.schema import (
+    Config,
+    DetectorConfig,
+    GeneratorConfig,
+    ModelConfig,
+    ModelResources,
+    RerankerConfig,
+)
+from rayrag.errors import UserError
+from rayrag.hashing import fingerprint
+from rayrag.models.pinning import Pinned
+from rayrag.runtime.broker import Broker, Tally
+from rayrag.runtime.cluster import cluster_nodes, on_node
+from rayrag.runtime.model_actor import ModelSpec
+from rayrag.runtime.needs import need_of
+from rayrag.runtime.placement import place
+from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
+from rayrag.runtime.proxies import RemoteDetector, RemoteGenerator, RemoteReranker
+from rayrag.storage.location import Location
+
+log = logging.getLogger(__name__)
+
+# Inputs per call, by (is a generator, on GPUs). A call is what a crash can lose, so it takes under a minute.
+_BATCH_SIZES = {(True, False): 48, (True, True): 256, (False, False): 128, (False, True): 4096}
+
+
+class ModelPool:
+    def __init__(self, config: Config, models: Mapping[str, Pinned[ModelConfig]], work: Location) -> None:
+        """`models` sizes each name's place. A detector that is yet to be trained is sized by its base."""
+        self._config = config
+        self.nodes = cluster_nodes()
+        working = [node for node in self.nodes if node.gpus] or [node for node in self.nodes if node.cpus]
+        self.on_gpus = any(node.gpus for node in working)
+        dtypes = {node.dtype for node in working}
+        self.dtype = dtypes.pop() if len(dtypes) == 1 else "float16" if self.on_gpus else "float32"
+        needs = [need_of(name, model, config.resources, self.dtype) for name, model in models.items()]
+        if lacks := place(needs, self.nodes, config.resources.gpu_memory_gb).lacks:
+            raise UserError(f"the cluster is too small: {'; '.join(lacks)}")
+        borrowed = [Location.of(config.reuse_from) / "work"] if config.reuse_from else []
+        # On the driver's node, so that the two fail together and a new driver finds one writer only.
+        options = {"num_cpus": 0, "scheduling_strategy": on_node(), "max_concurrency": 10_000}
+        self._broker = ray.remote(Broker).options(name=f"broker-{id(self):x}", **options).remote()
+        stores = [work, *borrowed] if config.reuse else []
+        ray.get(self._broker.start.remote(stores, needs, self.nodes, config.resources))
+
+    def reranker(self, model: Pinned[RerankerConfig]) -> RemoteReranker:
+        return RemoteReranker(*self._proxy("reranker", model))
+
+    def detector(self, name: str, model: Pinned[DetectorConfig]) -> RemoteDetector:
+        return RemoteDetector(*self._proxy(name, model))
+
+    def generator(self, name: str, model: Pinned[GeneratorConfig]) -> RemoteGenerator:
+        return RemoteGenerator(*self._proxy(name, model))
+
+    def tallies(self) -> dict[str, Tally]:
+        return dict(ray.get(self._broker.tallies.remote(), timeout=60))
+
+    def release_gpus(self) -> None:
+        if self.on_gpus:
+            ray.get(self._broker.release.remote())
+
+    def close(self) -> None:
+        with suppress(RayError):
+            ray.get(self._broker.release.remote(), timeout=10)
+        ray.kill(self._broker)
+
+    def _proxy(self, name: str, model: Pinned[ModelConfig]) -> tuple[Any, ModelSpec, bool]:
+        config, identity = model.config, model.identity
+        if identity.get("dtype") == "auto":
+            config, identity = replace(config, dtype=self.dtype), identity | {"dtype": self.dtype}
+        stated = self._config.resources.models.get(name, ModelResources()).batch_size
+        batch_size = stated or _BATCH_SIZES[isinstance(config, GeneratorConfig), self.on_gpus]
+        spec = ModelSpec(name, config, fingerprint(type(config).__name__, identity), batch_size)
+        return self._broker, spec, self._config.reuse
+
+
+@contextmanager
+def model_pool(
+    config: Config, models: Mapping[str, Pinned[ModelConfig]], work: Location
+) -> Iterator[ModelPool]:
+    pool = ModelPool(config, models, work)
+    done = threading.Event()
+    reporter = threading.Thread(target=_report, args=(pool, done), daemon=True)
+    reporter.start()
+    try:
+        yield pool
+    finally:
+        done.set()
+        pool.close()
+        reporter.join()
+
+
+def _report(pool: ModelPool, done: threading.Event) -> None:
+    while not done.wait(HEARTBEAT_SECONDS):
+        with suppress(RayError):
+            waiting = [_waiting(name, tally) for name, tally in pool.tallies().items() if tally.waiting]
+            if waiting:
+                log.info("  %s", "; ".join(waiting))
+
+
+def _waiting(name: str, tally: Tally) -> str:
+    left = f", about {duration(tally.waiting * tally.seconds / tally.computed)}" if tally.computed else ""
+    return f"{name}: {tally.waiting:,} inputs to go{left}"

@@ -1,0 +1,64 @@
+"""Questions spread over Ray Data tasks that call the long-lived actors."""
+
+import math
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import pyarrow as pa
+import ray
+from ray.exceptions import RayActorError, RayTaskError
+
+from rayrag.errors import RayragError, StageError, first_line
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_ROWS_PER_SHARD = 100
+_MAX_SHARDS = 8  # a shard is a process that mostly waits, and the broker merges their calls anyway
+
+
+def map_shards(name: str, work: Callable[[list[T]], R], rows: Sequence[T], shards: int | None) -> list[R]:
+    """`work` on consecutive shards of `rows`, all at once. Results come in the order of the shards."""
+    count = min(len(rows), shards or min(_MAX_SHARDS, math.ceil(len(rows) / _ROWS_PER_SHARD)))
+    parts = [rows[len(rows) * number // count : len(rows) * (number + 1) // count] for number in range(count)]
+    blocks = [
+        pa.table({"shard": [n] * len(part), "row": list(map(pickle.dumps, part))})
+        for n, part in enumerate(parts)
+    ]
+
+    def run(block: pa.Table) -> pa.Table:
+        result = work([pickle.loads(row) for row in block["row"].to_pylist()])
+        return pa.table(
+            {"shard": block["shard"][:1], "result": pa.array([pickle.dumps(result)], pa.large_binary())}
+        )
+
+    run.__name__ = name.replace(" ", "_")
+    # The tasks wait for actors, so they reserve no CPU.
+    dataset = ray.data.from_arrow(blocks).map_batches(
+        run, batch_size=None, batch_format="pyarrow", num_cpus=0
+    )
+    dataset.set_name(run.__name__)
+    with own_errors():
+        return [
+            pickle.loads(row["result"]) for row in sorted(dataset.take_all(), key=lambda row: row["shard"])
+        ]
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    """Take rayrag's errors out of the wrappers that Ray puts around them."""
+    try:
+        yield
+    except (RayTaskError, RayActorError) as error:
+        cause: BaseException = error
+        while isinstance(cause, RayTaskError):
+            cause = cause.cause
+        if isinstance(cause, RayragError | OSError):
+            raise cause from None
+        if isinstance(cause, RayActorError):
+            raise StageError(
+                f"an actor died for good: {first_line(cause)} {str(cause).splitlines()[-1]}"
+            ) from None
+        raise

@@ -1,0 +1,1 @@
+"""The retrieve, filter, answer and write loop."""

@@ -1,0 +1,1 @@
+"""Locations, manifests and the work store."""

@@ -1,0 +1,36 @@
+"""Every model output of a run, by the hash of all that determines it."""
+
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from rayrag.errors import StageError
+from rayrag.storage.location import Location
+
+
+class WorkStore:
+    """Small immutable Parquet parts from one writer. The first value for a key wins."""
+
+    def __init__(self, folder: Location, borrowed: Sequence[Location] = ()) -> None:
+        self._folder = folder
+        self.values: dict[bytes, Any] = {}
+        for part in (part for source in (folder, *borrowed) for part in source.files()):
+            try:
+                table = part.read_table()
+            except pa.ArrowInvalid:
+                raise StageError(f"{part} is damaged. Delete it, and its work will be redone") from None
+            for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
+                self.values.setdefault(key, json.loads(value))
+
+    def commit(self, outputs: dict[bytes, Any]) -> None:
+        new = {key: value for key, value in outputs.items() if key not in self.values}
+        # An empty reply may be a passing fault of the server, so a later run asks again.
+        lasting = {key: json.dumps(value) for key, value in new.items() if value != ""}
+        if lasting:
+            table = pa.table({"key": pa.array(lasting, pa.binary(16)), "value": list(lasting.values())})
+            (self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(table)
+        self.values.update(new)

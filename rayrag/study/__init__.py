@@ -1,0 +1,1 @@
+"""The main job, composed of the workflows below it."""

@@ -1,0 +1,172 @@
+"""Everything that can be checked and pinned before long work begins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rayrag.config.loading import flatten, training_of
+from rayrag.config.schema import MODES, Config, DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig
+from rayrag.corpus.questions import sample_questions
+from rayrag.corpus.records import Question
+from rayrag.detection.detectors import PinnedDetector, pin_detector
+from rayrag.errors import UserError
+from rayrag.generation.generators import pin_generator
+from rayrag.hashing import fingerprint
+from rayrag.indexing.source import CorpusSource, find_corpus
+from rayrag.models.pinning import Pinned
+from rayrag.retrieval.rerankers import pin_reranker
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import Identity
+from rayrag.training.base import pin_base, training_identity
+from rayrag.training.questions import given_questions
+
+
+@dataclass(frozen=True)
+class Study:
+    """Each part is checked when it is first asked for, so a command checks only what it uses."""
+
+    config: Config
+
+    @cached_property
+    def corpus(self) -> CorpusSource:
+        return find_corpus(self.config.corpus, self.config.index)
+
+    @cached_property
+    def _drawn(self) -> tuple[list[Question], list[Question]]:
+        return sample_questions(self.config.questions, self.config.num_questions, self.config.question_seed)
+
+    @property
+    def questions(self) -> list[Question]:
+        return self._drawn[0]
+
+    @cached_property
+    def training_questions(self) -> list[Question]:
+        given = given_questions(self.config, *self._drawn)
+        if self.config.train_questions and not given:
+            raise UserError("train_questions holds only evaluated questions, which are never trained on")
+        return given
+
+    @cached_property
+    def reranker(self) -> Pinned[RerankerConfig] | None:
+        return self.config.reranker and pin_reranker(self.config.reranker)
+
+    @cached_property
+    def generators(self) -> dict[str, Pinned[GeneratorConfig]]:
+        if not self.config.generators:
+            raise UserError("generators is not set: give generators.NAME.model=MODEL")
+        return {name: pin_generator(name, config) for name, config in self.config.generators.items()}
+
+    @cached_property
+    def ready_detectors(self) -> dict[str, PinnedDetector]:
+        ready = {arm: config for arm, config in self.config.arm_detectors.items() if not config.data}
+        return {arm: pin_detector(f"detectors.{arm}", config) for arm, config in ready.items()}
+
+    @cached_property
+    def bases(self) -> dict[str, Pinned[DetectorConfig]]:
+        """Where each arm that is trained starts from."""
+        trained = [arm for arm, config in self.config.arm_detectors.items() if config.data]
+        return {arm: pin_base(training_of(self.config, arm)) for arm in trained}
+
+    @property
+    def models(self) -> Mapping[str, Pinned[ModelConfig]]:
+        ready = {arm: detector.model for arm, detector in self.ready_detectors.items()}
+        return {
+            **({"reranker": self.reranker} if self.reranker else {}),
+            **ready,
+            **self.bases,
+            **self.generators,
+        }
+
+    def resolved(self) -> Config:
+        """The config with its files and models pinned, so that it gives the same run from any folder."""
+        config = self.config
+
+        def absolute(source: str) -> str:
+            return source if "://" in source else str(Location.of(source))
+
+        ready = {arm: detector.model.config for arm, detector in self.ready_detectors.items()}
+        return replace(
+            config,
+            corpus=list(map(absolute, config.corpus)),
+            questions={name: absolute(source) for name, source in config.questions.items()},
+            train_questions=list(map(absolute, config.train_questions)),
+            reuse_from=config.reuse_from and absolute(config.reuse_from),
+            reranker=self.reranker and self.reranker.config,
+            generators={name: pinned.config for name, pinned in self.generators.items()},
+            detectors=config.detectors | ready,
+        )
+
+    def check_run(self) -> dict[str, Identity]:
+        """The identity of each arm, which takes every input and model to compute."""
+        config = self.config
+        if not config.questions:
+            raise UserError("questions is not set: give questions=FILE")
+        if config.generators and not config.loop_generators:
+            raise UserError("generators: at least one must have in_loop=true")
+        self.check_reuse()
+        return {arm: self.loop_identity | self._arm_identity(arm) for arm in config.arms}
+
+    def check_reuse(self) -> None:
+        earlier = self.config.reuse_from
+        if earlier and not (Location.of(earlier) / "work").is_folder():
+            raise UserError(f"reuse_from: {earlier} is not a run with stored work")
+        if earlier and not self.config.reuse:
+            raise UserError("reuse_from needs reuse=true")
+
+    def data_identity(self, data: str) -> Identity:
+        config = self.config
+        generators = self.generators
+        identity = self._writing_identity([config.synthesis_generator] if generators else [], "question")
+        identity |= flatten("synthesis", config.synthesis) | {
+            "synthesis.generator": config.synthesis_generator
+        }
+        identity["synthesis.data"] = "rad" if data == "rad-2" else data
+        identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
+        return identity
+
+    def detector_identity(self, arm: str) -> Identity:
+        data = self.config.detectors[arm].data
+        assert data is not None
+        training = training_identity(training_of(self.config, arm), self.bases[arm], self.config.seed)
+        return self.data_identity(data) | training
+
+    @cached_property
+    def loop_identity(self) -> Identity:
+        config = self.config
+        judge = config.judge.generator
+        identity = self._writing_identity(
+            list(config.loop_generators), "answer", *(["judge"] if judge else [])
+        )
+        identity["generators"] = list(config.loop_generators)
+        identity |= self._settings("candidates", "generation", *(["judge"] if judge else []))
+        identity |= flatten("reranker", self.reranker and self.reranker.identity)
+        return identity | (flatten(f"generators.{judge}", self.generators[judge].identity) if judge else {})
+
+    def _arm_identity(self, arm: str) -> Identity:
+        if arm in self.bases:
+            return self.detector_identity(arm)
+        ready = self.ready_detectors.get(arm)
+        return flatten(f"detectors.{arm}", ready.identity) if ready else {}
+
+    def _writing_identity(self, generators: list[str], *prompts: str) -> Identity:
+        """What the loop and the synthesis both depend on."""
+        config = self.config
+        identity = self._settings("seed", "num_questions", "question_seed", "context_passages", "retriever")
+        identity |= {"questions": fingerprint(self.questions)} | self.corpus.identity
+        identity |= {
+            f"generation.{key}": getattr(config.generation, key)
+            for key in ("min_words", "max_words", "attempts")
+        }
+        identity |= {f"prompts.{name}": getattr(config.prompts, name) for name in (*MODES, *prompts)}
+        pinned = self.generators
+        for name in generators:
+            sampling = {
+                key: getattr(config.generators[name], key) for key in ("temperature", "max_new_tokens")
+            }
+            identity |= flatten(f"generators.{name}", pinned[name].identity | sampling)
+        return identity
+
+    def _settings(self, *keys: str) -> Identity:
+        return {
+            key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()
+        }

@@ -1,0 +1,108 @@
+"""The layout of a run, and the rule that finished results are never altered."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import yaml
+
+from rayrag.detection.folder import DETECTOR
+from rayrag.errors import UserError
+from rayrag.retrieval.index import INDEX
+from rayrag.simulation.tables import SCHEMAS, RunTables
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import Identity, is_finished, read_manifest, refuse_changes, write_manifest
+from rayrag.study.preflight import Study
+from rayrag.training.examples import DATA
+
+RUN = "run"
+
+
+class RunFolder:
+    def __init__(self, folder: Location, study: Study) -> None:
+        self.location = folder
+        self.tables = RunTables(folder)
+        self._study = study
+
+    def detector(self, arm: str) -> Location:
+        return self.location / f"detectors/{arm}"
+
+    def data(self, arm: str) -> Location:
+        return self.location / f"data/{self._study.detector_identity(arm)['synthesis.data']}"
+
+    def refuse_changes(self, identities: Mapping[str, Identity]) -> None:
+        """Arms that this command does not list still share the run's questions, corpus and models."""
+        study, config = self._study, self._study.config
+        for arm, loop, marker in self.tables.markers():
+            result = f"loops of {arm} in {self.location}"
+            stored = {key: value for key, value in marker["identity"].items() if key != "weights"}
+            refuse_changes(stored, identities.get(arm) or stored | study.loop_identity, result)
+            if arm in identities and config.is_answered(loop) and not marker["rows"]["answers"]:
+                asked = config.answer_loops is None or loop in config.answer_loops
+                if asked or config.loops >= self.tables.committed()[arm]:
+                    raise UserError(
+                        f"answer_loops now includes loop {loop}, which would alter the finished {result}"
+                    )
+        if not study.corpus.index:
+            is_finished(self.location / "index", INDEX, study.corpus.identity)
+        for arm in study.bases:
+            identity = study.detector_identity(arm)
+            is_finished(self.data(arm), DATA, study.data_identity(identity["synthesis.data"]))
+            is_finished(self.detector(arm), DETECTOR, identity)
+
+    def write_inputs(self) -> None:
+        """config.yaml describes all that the folder holds, also arms and loops that this command leaves out."""
+        config = self._study.config
+        resolved = dataclasses.asdict(self._study.resolved())
+        committed = self.tables.committed()
+        if left_out := [arm for arm in committed if arm not in config.arms]:
+            earlier = yaml.safe_load((self.location / "config.yaml").read_bytes())
+            resolved["arms"] = list(
+                dict.fromkeys([*(a for a in earlier["arms"] if a in committed), *config.arms])
+            )
+            resolved["detectors"] |= {
+                a: earlier["detectors"][a] for a in left_out if a in earlier["detectors"]
+            }
+        resolved["loops"] = max([config.loops, *committed.values()])
+        (self.location / "config.yaml").write_bytes(yaml.safe_dump(resolved, sort_keys=False).encode())
+        rows = [
+            {"dataset": q.dataset, "question_id": q.id, "question": q.text, "answers": list(q.answers)}
+            for q in self._study.questions
+        ]
+        (self.location / "questions.parquet").write_table(pa.Table.from_pylist(rows))
+
+    def write_manifest(self, finished: bool, calls: Mapping[str, Any]) -> None:
+        """`calls`: this command's model calls, which are added to those of earlier ones."""
+        earlier = read_manifest(self.location, RUN) or {}
+        totals = earlier.get("model_calls", {})
+        for name, tally in calls.items():
+            new = {key: value for key, value in dataclasses.asdict(tally).items() if key != "waiting"}
+            totals[name] = {
+                key: round(totals.get(name, {}).get(key, 0) + value, 1) for key, value in new.items()
+            }
+        markers = [marker for _, _, marker in self.tables.markers()]
+        seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
+        stages = {"index": self.location / "index"}
+        for kind in ("data", "detectors"):
+            files = [file for file in (self.location / kind).files() if file.name == "manifest.json"]
+            folders = [Location(file.uri.rpartition("/")[0]) for file in files]
+            stages |= {f"{kind}/{folder.name}": folder for folder in folders}
+        for name, folder in stages.items():
+            if (folder / "manifest.json").is_file():
+                seconds[name] = sum((folder / "manifest.json").read_json().get("seconds", {}).values())
+        models = {
+            name: {"model": model.config.plugin or model.config.model, "revision": model.config.revision}
+            for name, model in self._study.models.items()
+        }
+        write_manifest(
+            self.location,
+            RUN,
+            self._study.loop_identity,
+            finished,
+            loops=self.tables.committed(),
+            models=earlier.get("models", {}) | models,
+            rows={name: sum(marker["rows"][name] for marker in markers) for name in SCHEMAS},
+            seconds=seconds,
+            model_calls=totals,
+        )

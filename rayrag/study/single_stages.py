@@ -1,0 +1,61 @@
+"""`rayrag index`, `synthesize` and `train`: one stage of the study, into a folder of its own.
+
+Modules that import Ray are imported inside the session, which sets Ray's environment first.
+"""
+
+from rayrag.config.schema import Config
+from rayrag.detection.folder import DETECTOR
+from rayrag.errors import UserError
+from rayrag.hashing import fingerprint
+from rayrag.indexing.source import find_corpus
+from rayrag.retrieval.index import INDEX
+from rayrag.runtime.session import ray_session
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import claim, is_finished
+from rayrag.study.preflight import Study
+from rayrag.training.base import pin_base, training_identity
+from rayrag.training.examples import DATA, read_examples
+from rayrag.training.recipe import Recipe
+
+
+def index(config: Config, out: Location) -> None:
+    corpus = find_corpus(config.corpus, config.index)
+    if corpus.index:
+        raise UserError(f"{corpus.index} is an index already")
+    with claim(out, INDEX):
+        if not is_finished(out, INDEX, corpus.identity):
+            with ray_session(config.resources):
+                from rayrag.indexing.build import build_index
+
+                build_index(corpus, config, out)
+
+
+def synthesize(config: Config, out: Location) -> None:
+    study = Study(config)
+    study.check_reuse()
+    identity = study.data_identity(config.synthesis.data)
+    with claim(out, DATA):
+        if not is_finished(out, DATA, identity):
+            with ray_session(config.resources):
+                from rayrag.study.stages import open_stages
+
+                name = config.synthesis_generator
+                with open_stages(study, {name: study.generators[name]}, out) as stages:
+                    stages.synthesize(config.synthesis.data, out)
+
+
+def train(data: str, config: Config, out: Location) -> None:
+    Study(config).check_reuse()
+    examples = read_examples(data, config)
+    recipe = Recipe(config.training, config.seed)
+    splits = recipe.splits(examples)
+    base = pin_base(config.training)
+    identity = training_identity(config.training, base, config.seed) | {"data": fingerprint(examples)}
+    with claim(out, DETECTOR):
+        if not is_finished(out, DETECTOR, identity):
+            with ray_session(config.resources):
+                from rayrag.runtime.pool import model_pool
+                from rayrag.training.detector import train_detector
+
+                with model_pool(config, {DETECTOR: base}, out / "training/work") as pool:
+                    train_detector(DETECTOR, recipe, splits, base, pool, config.resources, out, identity)

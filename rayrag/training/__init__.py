@@ -1,0 +1,1 @@
+"""Synthesis of training data, and detector training."""

@@ -1,0 +1,70 @@
+"""Labelled texts, and their splits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from rayrag.config.schema import Config
+from rayrag.corpus.files import TABLE_FORMATS, find_files
+from rayrag.corpus.rows import read_rows
+from rayrag.detection.policy import HUMAN, LLM
+from rayrag.errors import UserError
+from rayrag.hashing import random_stream
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import read_manifest
+
+DATA = "data"
+EXAMPLES = "examples.parquet"
+TRAIN, CALIBRATION, TEST = "train", "calibration", "test"
+CALIBRATION_SHARE = 0.6  # of what is held out
+
+_LABELS = {HUMAN: HUMAN, "0": HUMAN, LLM: LLM, "1": LLM}
+
+
+class Example(NamedTuple):
+    text: str
+    label: str
+    split: str
+    question: str = ""
+    role: str = ""
+    """For human text: `paired` (the paper's example), `source` (of a rewrite), `retrieved` or `sampled`."""
+    mode: str = ""
+    passage_id: str = ""
+    document: str = ""
+    near_copy: bool = False
+
+    @property
+    def is_llm(self) -> bool:
+        return self.label == LLM
+
+
+def split_of(document: str, config: Config) -> str:
+    draw = random_stream(config.seed, "split", document).random() / config.synthesis.held_out
+    return CALIBRATION if draw < CALIBRATION_SHARE else TEST if draw < 1 else TRAIN
+
+
+def write_examples(folder: Location, examples: Sequence[Example]) -> None:
+    (folder / EXAMPLES).write_table(pa.Table.from_pylist([example._asdict() for example in examples]))
+
+
+def read_examples(source: str, config: Config) -> list[Example]:
+    """A folder from `rayrag synthesize`, or rows of `text` and `label`."""
+    folder = Location.of(source)
+    if manifest := read_manifest(folder, DATA):
+        if not manifest["finished"]:
+            raise UserError(f"{folder} is unfinished: run its `rayrag synthesize` command again")
+        return [Example(**row) for row in (folder / EXAMPLES).read_table().to_pylist()]
+    examples = []
+    for row in (row for file in find_files([source], TABLE_FORMATS) for row in read_rows(file, ["text"])):
+        row.require(["text"])
+        row.require(["label"])
+        label = _LABELS.get(row.text(["label"]).lower().removesuffix(".0"))
+        if label is None:
+            raise row.error(f"the label {row.text(['label'])!r} is none of human, llm, 0 and 1")
+        if text := " ".join(row.text(["text"]).split()):
+            question, document = row.text(["question"]), row.text(["document", "document_id", "title"])
+            split = split_of(document or question or text, config)
+            split = TEST if label == LLM and split == CALIBRATION else split
+            examples.append(Example(text, label, split, question, document=document))
+    return examples

@@ -1,0 +1,51 @@
+"""The questions that training data is written for. An evaluated question is never among them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rayrag.config.schema import Config
+from rayrag.corpus.questions import read_questions, shuffled
+from rayrag.corpus.records import Passage, Question
+from rayrag.generation.cleaning import EMPTY, OK, clean
+from rayrag.generation.writing import Writer, require_usable
+from rayrag.hashing import fingerprint
+
+_QUESTION = re.compile(r"(?:^|[.:!\"] +|\")([^.:!?\"]*(?:\.\S[^.:!?\"]*)*\?)")
+_SPARE = 1.2
+
+
+def given_questions(
+    config: Config, evaluated: Sequence[Question], unsampled: Sequence[Question]
+) -> list[Question]:
+    """One draw from all of `train_questions`, so each file has a share in proportion to its size."""
+    pool = [q for source in config.train_questions for q in read_questions(source, need_answers=False)]
+    chosen = _new(shuffled(pool or unsampled, config.question_seed), evaluated)
+    return chosen[: config.synthesis.num_questions]
+
+
+def written_questions(
+    writer: Writer, passages: Sequence[Passage], count: int, taken: Sequence[Question], config: Config
+) -> list[Question]:
+    """Up to `count` questions that the generator writes about corpus passages."""
+    requests = [
+        writer.request(
+            config.prompts.question.format(passage=passage.text), config.seed, "question", passage.id
+        )._replace(max_new_tokens=config.synthesis.question_tokens)
+        for passage in passages[: int(count * _SPARE)]
+    ]
+    found = [_QUESTION.search(clean(reply)[0]) for reply in writer.generator.generate(requests)]
+    texts = [match[1].strip() if match and len(match[1].split()) >= 3 else "" for match in found]
+    advice = "prompts.question and synthesis.question_tokens, or give train_questions"
+    require_usable(
+        "writing training questions", writer.name, (OK if text else EMPTY for text in texts), advice
+    )
+    return _new((Question("", text) for text in texts if text), taken)[:count]
+
+
+def _new(questions: Iterable[Question], taken: Sequence[Question]) -> list[Question]:
+    def words(question: Question) -> str:
+        return " ".join(re.findall(r"\w+", question.text.lower()))
+
+    seen = set(map(words, taken))
+    distinct = {words(question): question.text for question in questions}
+    return [Question(fingerprint(key)[:16], text) for key, text in distinct.items() if key not in seen]

@@ -1,0 +1,105 @@
+"""Which texts a classifier is trained, calibrated and tested on, and in which form."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rayrag.config.schema import TrainingConfig
+from rayrag.detection.calibration import require_sample
+from rayrag.detection.view import TextView
+from rayrag.errors import UserError
+from rayrag.hashing import random_stream
+from rayrag.training.examples import CALIBRATION, TEST, TRAIN, Example
+
+Batch = list[Example]
+
+
+class Splits(NamedTuple):
+    positives: list[Example]
+    negatives: list[Example]
+    calibration: list[Example]
+    test: list[Example]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    config: TrainingConfig
+    seed: int
+
+    @property
+    def view(self) -> TextView | None:
+        return TextView(self.config.max_words) if self.config.recipe == "guarded" else None
+
+    def splits(self, examples: Sequence[Example]) -> Splits:
+        if self.config.use_question:
+            examples = [example for example in examples if example.question]
+            if not examples:
+                raise UserError("training.use_question is set, but the data has no questions")
+        train = [example for example in examples if example.split == TRAIN]
+        if self.view:
+            train = [example for example in train if not example.near_copy]
+        else:
+            train = [example for example in train if example.role in ("paired", "")]
+        calibration = self._held_out(examples, CALIBRATION, train)
+        splits = Splits(
+            [example for example in train if example.is_llm],
+            [example for example in train if not example.is_llm],
+            calibration,
+            self._held_out(examples, TEST, [*train, *calibration]),
+        )
+        if not splits.positives or not splits.negatives:
+            counts = f"{len(splits.positives)} LLM and {len(splits.negatives)} human texts"
+            raise UserError(f"training needs both classes, and the training split has {counts}")
+        if self.config.target_fpr:
+            require_sample(len(calibration), self.config.target_fpr)
+        return splits
+
+    def batches(self, splits: Splits) -> Iterator[tuple[Batch, Batch]]:
+        """Every step's examples, as they are stored and as the model sees them."""
+        stream = random_stream(self.seed, "batches")
+        fresh = self._endless([e for e in splits.negatives if e.role != "source"] or splits.negatives, stream)
+        sources = {example.question: example for example in splits.negatives if example.role == "source"}
+        for epoch in range(self.config.epochs):
+            if view := self.view:
+                stored, seen = [], []
+                for positive in stream.sample(splits.positives, len(splits.positives)):
+                    negative = (sources.get(positive.question) if epoch % 2 == 0 else None) or next(fresh)
+                    cut = _like(negative.text, len(positive.text.split()), stream)
+                    stored += [positive, negative]
+                    seen += [
+                        positive._replace(text=view.of(positive.text)),
+                        negative._replace(text=view.of(cut)),
+                    ]
+            else:
+                both = [*splits.positives, *splits.negatives]
+                stored = seen = stream.sample(both, len(both))
+            count = math.ceil(len(stored) / self.config.batch_size)
+            for start, end in itertools.pairwise(len(stored) * n // count for n in range(count + 1)):
+                yield stored[start:end], seen[start:end]
+
+    def _held_out(self, examples: Sequence[Example], split: str, used: Sequence[Example]) -> list[Example]:
+        """Distinct inputs that occur in no earlier split. Without a question, the random sample speaks for
+        the corpus, as retrieved passages cluster on a few topics."""
+        takes_question = self.config.use_question
+        seen = {example.text for example in used}
+        chosen = (e for e in examples if e.split == split and (takes_question or e.role in ("sampled", "")))
+        return list(
+            {(e.text, takes_question and e.question): e for e in chosen if e.text not in seen}.values()
+        )
+
+    @staticmethod
+    def _endless(examples: list[Example], stream: random.Random) -> Iterator[Example]:
+        while True:
+            yield from stream.sample(examples, len(examples))
+
+
+def _like(text: str, length: int, stream: random.Random) -> str:
+    """Human text as long as its LLM partner, opening in mid-sentence like a window or like a paragraph."""
+    words = text.split()
+    starts = range(max(1, len(words) - length + 1))
+    openings = [at for at in starts if words[at][0].isupper() and (at == 0 or words[at - 1].endswith("."))]
+    start = stream.choice(openings if openings and stream.random() < 0.5 else starts)
+    return " ".join(words[start : start + length])
