@@ -59,9 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         sub.set_defaults(command=command)
         if out:
-            sub.add_argument(
-                "--out", metavar=out, required=command is not commands.run, help="where to write"
-            )
+            sub.add_argument("--out", metavar=out, required=command is not commands.run, help="where to write")
         return sub
 
     config = "a preset's name or a YAML file"

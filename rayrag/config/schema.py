@@ -76,21 +76,23 @@ class GenerationConfig:
 
 @dataclass(frozen=True)
 class Prompts:
+    """The instruction comes last: after a closing question, small models reply with one sentence."""
+
     dg: str = (
-        "Write a background passage of about 100 words, in the style of an encyclopedia, that answers this "
-        "question. Reply with the passage only.\n\nQuestion: {question}"
+        "Question: {question}\n\n"
+        "Write a background passage of about 100 words on this question, in the style of an encyclopedia."
     )
     rag: str = (
-        "{context}\n\nDrawing on the context above, write a passage of about 100 words that answers this "
-        "question. Reply with the passage only.\n\nQuestion: {question}"
+        "{context}\n\nQuestion: {question}\n\nUsing what the context tells you, write a detailed paragraph "
+        "of about 100 words that answers the question and explains its background."
     )
     dr: str = (
-        "Passage: {passage}\n\nRewrite the passage above in your own words, in about 100 words, and keep its "
-        "meaning. Reply with the new passage only."
+        "Passage: {passage}\n\nRewrite the passage above as a paragraph of about 100 words. "
+        "Keep its meaning, but use your own words and sentences."
     )
     qcr: str = (
-        "Passage: {passage}\n\nRewrite the passage above in about 100 words, so that it speaks to this "
-        "question. Reply with the new passage only.\n\nQuestion: {question}"
+        "Passage: {passage}\n\nQuestion: {question}\n\nRewrite the passage in your own words as a detailed "
+        "paragraph of about 100 words that is centred on the question."
     )
     answer: str = "{context}\n\nUse the context above to answer the question.\n\nQuestion: {question}"
     judge: str = (

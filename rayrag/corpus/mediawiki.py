@@ -38,9 +38,7 @@ def read_articles(file: Location) -> Iterator[Document]:
                 if page.findtext("{*}ns", "0") == "0" and page.find("{*}redirect") is None:
                     revisions = page.findall("{*}revision/{*}text")
                     text = revisions[-1].text if revisions else None
-                    yield Document(
-                        page.findtext("{*}id", ""), page.findtext("{*}title", ""), text or "", True
-                    )
+                    yield Document(page.findtext("{*}id", ""), page.findtext("{*}title", ""), text or "", True)
                 root.clear()
         except ElementTree.ParseError as error:
             raise UserError(f"{file} is not well-formed XML: {error}") from None

@@ -16,9 +16,7 @@ _GROUP_ROWS = 256  # a fetch decodes one group
 
 def write_passages(file: Location, passages: Sequence[Passage]) -> None:
     columns = {name: pa.array([getattr(p, name) for p in passages], pa.string()) for name in _COLUMNS}
-    file.write_table(
-        pa.table(columns), row_group_size=_GROUP_ROWS, use_dictionary=False, write_statistics=False
-    )
+    file.write_table(pa.table(columns), row_group_size=_GROUP_ROWS, use_dictionary=False, write_statistics=False)
 
 
 class PassageShard:

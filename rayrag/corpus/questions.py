@@ -36,9 +36,7 @@ def read_questions(source: str, dataset: str = "", need_answers: bool = True) ->
     return list(questions.values())
 
 
-def sample_questions(
-    sources: Mapping[str, str], count: int | None, seed: int
-) -> tuple[list[Question], list[Question]]:
+def sample_questions(sources: Mapping[str, str], count: int | None, seed: int) -> tuple[list[Question], list[Question]]:
     """Up to `count` of each data set, and the rest. A larger sample contains the smaller one."""
     sampled: list[Question] = []
     rest: list[Question] = []

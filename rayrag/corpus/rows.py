@@ -93,9 +93,7 @@ def _json(file: Location, lines: IO[str]) -> Iterator[Row]:
             yield from _objects(file, "line", [(number, decode(number, line))])
 
 
-def _delimited(
-    file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str]
-) -> Iterator[Row]:
+def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str]) -> Iterator[Row]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(head).strip():
@@ -128,9 +126,7 @@ def _find_header(
     file: Location, head: list[str], key_names: Sequence[str], headerless: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(head, 1):
-        splits = {
-            d: [_column_name(c) for c in next(csv.reader([line], delimiter=d), [])] for d in _DELIMITERS
-        }
+        splits = {d: [_column_name(c) for c in next(csv.reader([line], delimiter=d), [])] for d in _DELIMITERS}
         usable = [delimiter for delimiter, names in splits.items() if set(names) & set(key_names)]
         if usable:
             delimiter = max(usable, key=lambda d: len(splits[d]))

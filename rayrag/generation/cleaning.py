@@ -16,7 +16,8 @@ _OPENERS = re.compile(
     "^(?:"
     + "|".join(
         [
-            r"(?:sure(?: thing)?|certainly|of course|absolutely|okay|alright|hello|hi there|(?:great|good) question)[,.!]",
+            r"(?:sure(?: thing)?|certainly|of course|absolutely|okay|alright|(?:great|good) question)[,.!]",
+            r"(?:hello|hi)(?: there)?[.!]",
             rf"(?:I'd be|I would be|{_I_AM}|I'll be) (?:happy|glad|delighted|pleased) to [^.:!]*[.:!]",
             r"as an? (?:AI|artificial intelligence|(?:large )?language model)(?: language model| model| assistant)?,",
             rf"{_I_AM} an? (?:AI|artificial intelligence|(?:large )?language model)\b[^.]*\.",
@@ -27,16 +28,18 @@ _OPENERS = re.compile(
             rf"the (?:{_GIVEN} )?{_MATERIAL} (?:{_GIVEN} )?(?:states|says|mentions|suggests|indicates) that\b",
             r"(?:here(?:'s| is| are)|below is|the following is) [^.:]{0,160}:",
             r"(?:here(?:'s| is)|below is) [^.:]{0,60}\b(?:passage|rewrite|version|answer)\b[^.:]{0,100}\.",
-            r"(?:the )?(?:(?:rewritten|revised|new|background|final) )?(?:passage|answer|response|text|version)(?: is)?:",
+            r"(?:the )?(?:(?:rewritten|revised|new|background|final) )?"
+            r"(?:passage|answer|response|text|version)(?: is)?:",
             rf"(?:{_I_AM} sorry|I apologi[sz]e)(?: for [^,.]*)?[,.](?: but\b)?",
-            r"\[context \d+\]:",
+            r"\[context \d+\]:|A:",
         ]
     )
     + r")\s*",
     re.IGNORECASE,
 )
 _CLOSERS = re.compile(
-    r"(?<=[.!?])\s+(?:I hope (?:this|that) helps|(?:please )?let me know if|feel free to ask|is there anything else)\b.*$",
+    r"(?<=[.!?])\s+(?:I hope (?:this|that) helps|"
+    r"(?:please )?let me know if|feel free to ask|is there anything else)\b.*$",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(

@@ -40,9 +40,7 @@ class Judge:
         for attempt in range(config.attempts):
             todo = [prompt for prompt in prompts if prompt not in verdicts]
             requests = [
-                Request(
-                    prompt, derive_seed(self.seed, prompt, attempt), config.max_new_tokens, config.temperature
-                )
+                Request(prompt, derive_seed(self.seed, prompt, attempt), config.max_new_tokens, config.temperature)
                 for prompt in todo
             ]
             for prompt, reply in zip(todo, self.generator.generate(requests), strict=True):

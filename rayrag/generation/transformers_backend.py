@@ -12,7 +12,7 @@ from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
 
-_TOKEN_BUDGETS = {"cpu": 8192, "cuda": 32768}
+_TOKEN_BUDGETS = {"cpu": 24576, "cuda": 32768}
 
 
 class TransformersGenerator:
@@ -31,9 +31,7 @@ class TransformersGenerator:
         replies = [""] * len(requests)
         for limit in {request.max_new_tokens for request in requests}:
             group = [at for at, request in enumerate(requests) if request.max_new_tokens == limit]
-            for batch in token_batches(
-                [lengths[at] for at in group], _TOKEN_BUDGETS[self._model.device.type]
-            ):
+            for batch in token_batches([lengths[at] for at in group], _TOKEN_BUDGETS[self._model.device.type]):
                 members = [group[at] for at in batch]
                 texts = self._complete([prompts[at] for at in members], [requests[at] for at in members])
                 for at, text in zip(members, texts, strict=True):

@@ -19,10 +19,7 @@ ENOUGH_TO_JUDGE = 8
 
 GENERATED = pa.schema(
     [
-        *(
-            (name, pa.string())
-            for name in ("dataset", "question_id", "passage_id", "generator", "mode", "text")
-        ),
+        *((name, pa.string()) for name in ("dataset", "question_id", "passage_id", "generator", "mode", "text")),
         ("parents", pa.list_(pa.string())),
     ]
 )
@@ -99,9 +96,7 @@ def require_usable(stage: str, generator: str, statuses: Iterable[str], advice: 
     """An emptied context is the filter's doing, and does not count against the generator."""
     counts = Counter(status for status in statuses if status != NO_CONTEXT)
     if counts.total() >= ENOUGH_TO_JUDGE and counts[OK] < counts.total() / 2:
-        advice = (
-            advice or f"the prompts and generators.{generator}.max_new_tokens, which reasoning can use up"
-        )
+        advice = advice or f"the prompts and generators.{generator}.max_new_tokens, which reasoning can use up"
         raise StageError(
             f"{stage}: only {counts[OK]} of {counts.total()} replies of {generator} are usable "
             f"({counts[EMPTY]} empty or too short, {counts[REFUSAL]} refusals). Check {advice}"

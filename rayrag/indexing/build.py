@@ -34,17 +34,13 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
     started = time.monotonic()
     size = config.resources.shard_documents
     begin(folder, INDEX, corpus.identity | {"shard_documents": size}, "passages", "bm25", "shards")
-    log.info(
-        "index: reading %s", corpus.files[0].name if len(corpus.files) == 1 else f"{len(corpus.files)} files"
-    )
+    log.info("index: reading %s", corpus.files[0].name if len(corpus.files) == 1 else f"{len(corpus.files)} files")
 
     def read_corpus(_: pa.Table) -> Iterator[pa.Table]:
         for shard, documents in enumerate(_shards(corpus.files, size)):
             if not _marker(folder, shard).is_file():
                 columns = dict(zip(Document._fields, zip(*documents, strict=True), strict=True))
-                yield pa.table(
-                    {"shard": [shard], **{name: [list(column)] for name, column in columns.items()}}
-                )
+                yield pa.table({"shard": [shard], **{name: [list(column)] for name, column in columns.items()}})
 
     # One row is one shard. Reading reserves no CPU, which also keeps Ray from fusing it with the writing.
     context = ray.data.DataContext.get_current().copy()
@@ -61,9 +57,7 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
 
     shards = [marker.read_json() for marker in (folder / "shards").files()]
     _refuse_repeated_ids(folder, len(shards))
-    rows = {
-        name: sum(shard[name] for shard in shards) for name in ("documents", "empty_documents", "passages")
-    }
+    rows = {name: sum(shard[name] for shard in shards) for name in ("documents", "empty_documents", "passages")}
     write_manifest(
         folder,
         INDEX,
@@ -76,9 +70,7 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
         seconds={"index": round(time.monotonic() - started, 1)},
     )
     (folder / "shards").delete()
-    log.info(
-        "index: {passages:,} passages from {documents:,} documents ({empty_documents:,} empty)".format(**rows)
-    )
+    log.info("index: {passages:,} passages from {documents:,} documents ({empty_documents:,} empty)".format(**rows))
 
 
 def _marker(folder: Location, shard: int) -> Location:
@@ -100,9 +92,7 @@ def _shards(files: Sequence[Location], size: int) -> Iterator[list[Document]]:
 
 def _write_shards(block: pa.Table, folder: Location, config: IndexConfig) -> Iterator[pa.Table]:
     for row in block.to_pylist():
-        cuts = [
-            cut(document, config) for document in map(Document, *(row[name] for name in Document._fields))
-        ]
+        cuts = [cut(document, config) for document in map(Document, *(row[name] for name in Document._fields))]
         passages = [passage for pieces in cuts for passage in pieces]
         write_shard(folder, row["shard"], passages, config)
         counts = {"documents": len(cuts), "empty_documents": cuts.count([]), "passages": len(passages)}

@@ -19,17 +19,11 @@ def search(index: Location, questions: Sequence[Question], config: Config, out: 
     retriever = Index(index).bm25(config.retriever)
     lines = []
     first_answers = []
-    for question, hits in zip(
-        questions, _best_documents(retriever, questions, config.candidates), strict=True
-    ):
+    for question, hits in zip(questions, _best_documents(retriever, questions, config.candidates), strict=True):
         for rank, (passage, score) in enumerate(hits, 1):
-            lines.append(
-                f"{_field(question.id)} Q0 {_field(passage.document_id)} {rank} {score:.6f} rayrag\n"
-            )
+            lines.append(f"{_field(question.id)} Q0 {_field(passage.document_id)} {rank} {score:.6f} rayrag\n")
         if question.answers:
-            ranks = (
-                rank for rank, hit in enumerate(hits, 1) if has_answer(hit.passage.text, question.answers)
-            )
+            ranks = (rank for rank, hit in enumerate(hits, 1) if has_answer(hit.passage.text, question.answers))
             first_answers.append(next(ranks, config.candidates + 1))
     out.write_bytes("".join(lines).encode())
     depths = [k for k in (5, 20, 100) if k <= config.candidates and first_answers]

@@ -30,13 +30,9 @@ def find_corpus(sources: Sequence[str], config: IndexConfig) -> CorpusSource:
     indexes = [folder for folder in map(Location.of, sources) if (folder / MANIFEST).is_file()]
     if indexes:
         if len(sources) > 1:
-            raise UserError(
-                f"corpus: {indexes[0]} is a rayrag folder, and cannot be combined with other sources"
-            )
+            raise UserError(f"corpus: {indexes[0]} is a rayrag folder, and cannot be combined with other sources")
         identity = index_manifest(indexes[0])["identity"]
-        stated = {
-            key: value for key, value in settings.items() if value != flatten("index", IndexConfig())[key]
-        }
+        stated = {key: value for key, value in settings.items() if value != flatten("index", IndexConfig())[key]}
         refuse_changes(identity, identity | stated, f"index in {indexes[0]}")
         return CorpusSource(identity, index=indexes[0])
     files = find_files(sources, CORPUS_FORMATS)

@@ -12,7 +12,7 @@ C = TypeVar("C", bound=ModelConfig, covariant=True)
 
 @dataclass(frozen=True)
 class Pinned(Generic[C]):
-    config: C
+    config: C  # type: ignore[misc]  # frozen, so covariance is sound
     """Loads the same model on any node."""
     identity: dict[str, Any]
     """What its outputs depend on, besides the input and the hardware's dtype."""

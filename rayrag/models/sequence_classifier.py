@@ -13,9 +13,7 @@ from rayrag.models.loading import load_pretrained
 _TOKEN_BUDGETS = {"cpu": 2048, "cuda": 65536}
 
 
-def encode(
-    tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any
-) -> Any:
+def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
     columns = [list(texts)] if questions is None else [list(questions), list(texts)]
     return tokenizer(*columns, truncation=True, max_length=min(limit, tokenizer.model_max_length), **more)
 

@@ -24,7 +24,5 @@ def estimate_size(config: dict[str, Any]) -> Size:
     experts = first("num_local_experts", "num_experts", "n_routed_experts", default=1)
     is_gated = config.get("hidden_act") == "silu" or "num_key_value_heads" in config
     layer = 2 * width * (heads * head_width + key_width) + (3 if is_gated else 2) * width * inner * experts
-    embeddings = (
-        first("vocab_size", default=50_000) * width * (1 if config.get("tie_word_embeddings", True) else 2)
-    )
+    embeddings = first("vocab_size", default=50_000) * width * (1 if config.get("tie_word_embeddings", True) else 2)
     return Size(layers * layer + embeddings, 2 * layers * key_width)

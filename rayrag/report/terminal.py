@@ -51,7 +51,8 @@ def detector_summary(folder: Location) -> str:
         _number(test[key], "{:.3f}") for key in ("auroc", "form_only_auroc_raw", "form_only_auroc_seen")
     )
     return (
-        f"threshold {record['threshold']:.4g} ({target}). Held out ({test['human_texts']} human, {test['llm_texts']} LLM): "
+        f"threshold {record['threshold']:.4g} ({target}). "
+        f"Held out ({test['human_texts']} human, {test['llm_texts']} LLM): "
         f"FPR {_number(test['fpr'], '{:.1%}')}, recall {_number(test['recall'], '{:.1%}')},\n"
         f"  AUROC {auroc}. Form alone gives {seen} on what the detector sees, and {raw} on the raw text."
     )
@@ -93,15 +94,14 @@ def _findings(pooled: pd.DataFrame, arms: Sequence[str]) -> Iterator[str]:
         if arm != "none" and (held := _percent(pooled, (arm, last, "human@5"))) is not None:
             fpr = _number(_percent(pooled, (arm, last, "fpr")), "{:.1f}%")
             share = (held - end) / (first - end)
-            yield f"{arm} ends at {_interval(pooled, arm, last)}: it wins back {share:.0%} of the fall, at an FPR of {fpr}."
+            ending = _interval(pooled, arm, last)
+            yield f"{arm} ends at {ending}: it wins back {share:.0%} of the fall, at an FPR of {fpr}."
     yield "Brackets are 95% bootstrap intervals over questions."
 
 
 def _set_aside(run: Location, pooled: pd.DataFrame) -> str:
     markers = [file.read_json() for file in (run / "loops").files()]
-    passages, answers = (
-        sum((Counter(m[kind]) for m in markers), Counter()) for kind in ("passages", "answers")
-    )
+    passages, answers = (sum((Counter(m[kind]) for m in markers), Counter()) for kind in ("passages", "answers"))
     metric = pooled.index.get_level_values("metric")
     emptied = round((pooled.value * pooled.n)[metric == "empty_context"].sum())
     verdicts = (file.read_table(["em_llm"])["em_llm"] for file in (run / "answers").files())

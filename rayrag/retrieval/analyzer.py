@@ -6,10 +6,8 @@ import xxhash
 
 from rayrag.config.schema import IndexConfig
 
-STOPWORDS = frozenset(
-    "a an and are as at be but by for if in into is it no not of on or such that the their then there these "
-    "they this to was will with".split()
-)
+_STOP_LIST = """a an and are as at be but by for if in into is it no not of on or such that the their then there these
+they this to was will with"""
 
 # Unicode's word boundaries (UAX #29), which Lucene's StandardTokenizer follows.
 _TOKEN = regex.compile(
@@ -30,7 +28,7 @@ _POSSESSIVES = ("'s", "\u2019s")
 class Analyzer:
     def __init__(self, config: IndexConfig) -> None:
         self._stemmer = Stemmer.Stemmer("porter", 0) if config.stemming else None
-        self._stopwords = STOPWORDS if config.stopwords else frozenset()
+        self._stopwords = frozenset(_STOP_LIST.split() if config.stopwords else ())
 
     def terms(self, text: str) -> list[str]:
         tokens = _TOKEN.findall(text.lower())

@@ -29,9 +29,7 @@ class BM25:
 
     def delta(self, passages: Sequence[Passage]) -> Segment:
         by_row = dict(enumerate(sorted(passages)))
-        return Segment(
-            Postings.build([p.contents for p in by_row.values()], self._analyzer), lambda _: by_row
-        )
+        return Segment(Postings.build([p.contents for p in by_row.values()], self._analyzer), lambda _: by_row)
 
     def search(self, queries: Sequence[str], k: int, deltas: Sequence[Segment] = ()) -> list[list[Hit]]:
         segments = [*self._base, *deltas]
@@ -67,8 +65,6 @@ def _merge(segments: Sequence[Segment], found: Sequence[tuple[Array, Array]], k:
         reached = (scores >= floor) & (scores > 0)
         chosen = rows[reached].tolist()
         passages = segment.fetch(chosen)
-        for query, row, score in zip(
-            reached.nonzero()[0].tolist(), chosen, scores[reached].tolist(), strict=True
-        ):
+        for query, row, score in zip(reached.nonzero()[0].tolist(), chosen, scores[reached].tolist(), strict=True):
             hits[query].append(Hit(passages[row], score))
     return [best_first(ranking)[:k] for ranking in hits]

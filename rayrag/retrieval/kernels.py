@@ -73,10 +73,10 @@ def top_rows(
         heap = [(0.0, 0) for _ in range(k)]
         for term in terms:
             for at in range(spans[term, 0], spans[term, 1]):
-                row = np.int64(rows[at])
+                row = int(rows[at])
                 score = scores[row]
                 if score > 0 and score >= heap[0][0]:
-                    heapq.heappushpop(heap, (score, -row))
+                    heapq.heappushpop(heap, (score, -np.int64(row)))  # type: ignore[misc]
                 scores[row] = 0
         for place in range(k):
             best_scores[query, place] = heap[place][0]

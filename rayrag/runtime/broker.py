@@ -67,7 +67,7 @@ class Broker:
         self._in_flight: dict[bytes, asyncio.Future[Any]] = {}
         self._lanes: dict[Lane, tuple[LaneRunner, asyncio.Task[None]]] = {}
         self._arrival = asyncio.Event()
-        self._failure: asyncio.Future[None] = asyncio.Future()
+        self._failure: asyncio.Future[Any] = asyncio.Future()
         self._last_progress = time.monotonic()
         self._arrange(nodes)
         self._watcher = self._spawn(self._watch({node.id for node in nodes}))
@@ -79,14 +79,10 @@ class Broker:
         if not self._is_waiting():
             self._last_progress = time.monotonic()
         known = self._store.values if self._store else {}
-        futures = {
-            at: self._enqueue(queue, key, items[at]) for at, key in enumerate(keys) if key not in known
-        }
+        futures = {at: self._enqueue(queue, key, items[at]) for at, key in enumerate(keys) if key not in known}
         if futures:
             self._wake()
-            await asyncio.wait(
-                [asyncio.gather(*futures.values()), self._failure], return_when="FIRST_COMPLETED"
-            )
+            await asyncio.wait([asyncio.gather(*futures.values()), self._failure], return_when="FIRST_COMPLETED")
             if self._failure.done():
                 self._failure.result()
         return [futures[at].result() if at in futures else known[key] for at, key in enumerate(keys)]
@@ -129,9 +125,7 @@ class Broker:
                 runner.evict(name)
                 queue.deaths += 1
                 if queue.deaths >= _DEATHS_IN_A_ROW * len(self._lanes):
-                    raise StageError(
-                        f"{name} keeps dying, perhaps out of memory: {first_line(error)}"
-                    ) from None
+                    raise StageError(f"{name} keeps dying, perhaps out of memory: {first_line(error)}") from None
                 await asyncio.sleep(2)  # if its node has gone, the watcher ends this lane
 
     async def _next_queue(self, runner: LaneRunner) -> _Queue:
@@ -152,7 +146,8 @@ class Broker:
     async def _run_batch(self, runner: LaneRunner, queue: _Queue, actor: Any) -> None:
         name = queue.spec.name
         free = sum(other.holds(name) and not other.is_calling for other, _ in self._lanes.values())
-        size = min(queue.spec.batch_size, math.ceil(len(queue.jobs) / free))
+        # Even shares, so that no replica stands idle and no batch is a small remainder.
+        size = math.ceil(len(queue.jobs) / max(free, math.ceil(len(queue.jobs) / queue.spec.batch_size)))
         jobs = [queue.jobs.popleft() for _ in range(size)]
         if not jobs:
             return
@@ -189,13 +184,9 @@ class Broker:
                 node_ids, lacks = {node.id for node in nodes}, self._arrange(nodes)
             minutes = self._resources.stall_minutes
             if self._is_waiting() and time.monotonic() - self._last_progress > minutes * 60:
-                busy = [
-                    f"{r.lane.name} is {r.activity}" for r, _ in self._lanes.values() if r.activity != "idle"
-                ]
+                busy = [f"{r.lane.name} is {r.activity}" for r, _ in self._lanes.values() if r.activity != "idle"]
                 reason = "; ".join(lacks + busy) or "the nodes that ran it have left the cluster"
-                raise StageError(
-                    f"no model call finished in {minutes:g} minutes (resources.stall_minutes): {reason}"
-                )
+                raise StageError(f"no model call finished in {minutes:g} minutes (resources.stall_minutes): {reason}")
 
     def _arrange(self, nodes: Sequence[Node]) -> list[str]:
         placement = place(self._needs, nodes, self._resources.gpu_memory_gb)

@@ -26,9 +26,7 @@ class CorpusActor:
     def search(self, queries: Sequence[str], k: int, history: History) -> list[list[Passage]]:
         for file in set(history) - set(self._deltas):
             rows = file.read_table(["passage_id", "text"]).to_pylist()
-            self._deltas[file] = self._retriever.delta(
-                [Passage(r["passage_id"], r["text"], is_llm=True) for r in rows]
-            )
+            self._deltas[file] = self._retriever.delta([Passage(r["passage_id"], r["text"], is_llm=True) for r in rows])
         rankings = self._retriever.search(queries, k, [self._deltas[file] for file in history])
         return [[hit.passage for hit in ranking] for ranking in rankings]
 

@@ -30,11 +30,7 @@ def this_machine() -> Node:
     if not cards:
         return Node("local", cpus, memory, dtype=cpu_dtype())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    count = (
-        len(cards)
-        if visible is None
-        else len([card for card in visible.split(",") if card not in ("", "-1")])
-    )
+    count = len(cards) if visible is None else len([card for card in visible.split(",") if card not in ("", "-1")])
     card_gb, capability = map(min, zip(*cards, strict=True))
     return Node("local", cpus, memory, count, card_gb, gpu_dtype(capability))
 

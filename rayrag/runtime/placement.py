@@ -125,9 +125,7 @@ def _pack(needs: list[Need], budget: float, widest: int) -> tuple[list[_Group], 
                 f"{need.name} needs {need.memory_gb:.0f} GB on {gpus} GPU(s) of one node; "
                 f"the largest node has {widest}, of {budget:.0f} usable GB each"
             )
-        elif home := next(
-            (g for g in groups if gpus == g.gpus == 1 and g.memory_gb + need.memory_gb <= budget), None
-        ):
+        elif home := next((g for g in groups if gpus == g.gpus == 1 and g.memory_gb + need.memory_gb <= budget), None):
             home.needs.append(need)
         else:
             groups.append(_Group([need], gpus))

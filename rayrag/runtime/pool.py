@@ -33,7 +33,7 @@ from rayrag.storage.location import Location
 log = logging.getLogger(__name__)
 
 # Inputs per call, by (is a generator, on GPUs). A call is what a crash can lose, so it takes under a minute.
-_BATCH_SIZES = {(True, False): 48, (True, True): 256, (False, False): 128, (False, True): 4096}
+_BATCH_SIZES = {(True, False): 64, (True, True): 256, (False, False): 128, (False, True): 4096}
 
 
 class ModelPool:
@@ -87,9 +87,7 @@ class ModelPool:
 
 
 @contextmanager
-def model_pool(
-    config: Config, models: Mapping[str, Pinned[ModelConfig]], work: Location
-) -> Iterator[ModelPool]:
+def model_pool(config: Config, models: Mapping[str, Pinned[ModelConfig]], work: Location) -> Iterator[ModelPool]:
     pool = ModelPool(config, models, work)
     done = threading.Event()
     reporter = threading.Thread(target=_report, args=(pool, done), daemon=True)

@@ -1,5 +1,6 @@
 """The reranker, detector and generator protocols, answered through the broker."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,7 @@ class RemoteReranker(_Proxy):
 
 class RemoteDetector(_Proxy):
     def score(self, texts: Sequence[str], questions: Sequence[str] | None = None) -> list[float]:
-        return self._call(list(zip(texts, questions or [None] * len(texts), strict=True)))
+        return self._call(list(itertools.zip_longest(texts, questions or ())))
 
 
 class RemoteGenerator(_Proxy):

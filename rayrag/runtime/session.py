@@ -78,9 +78,7 @@ def _embedded(resources: Resources) -> Iterator[None]:
     from ray._private import ray_constants
 
     if ray_constants.ENABLE_RAY_CLUSTER:
-        raise UserError(
-            "Ray was imported before rayrag could confine it to loopback: call ray.init() yourself"
-        )
+        raise UserError("Ray was imported before rayrag could confine it to loopback: call ray.init() yourself")
     loopback = socket.if_indextoname(1)
     workers = {"HOME": str(Path.home()), "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     others = set(psutil.Process().children(recursive=True))

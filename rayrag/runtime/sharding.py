@@ -24,26 +24,19 @@ def map_shards(name: str, work: Callable[[list[T]], R], rows: Sequence[T], shard
     count = min(len(rows), shards or min(_MAX_SHARDS, math.ceil(len(rows) / _ROWS_PER_SHARD)))
     parts = [rows[len(rows) * number // count : len(rows) * (number + 1) // count] for number in range(count)]
     blocks = [
-        pa.table({"shard": [n] * len(part), "row": list(map(pickle.dumps, part))})
-        for n, part in enumerate(parts)
+        pa.table({"shard": [n] * len(part), "row": list(map(pickle.dumps, part))}) for n, part in enumerate(parts)
     ]
 
     def run(block: pa.Table) -> pa.Table:
         result = work([pickle.loads(row) for row in block["row"].to_pylist()])
-        return pa.table(
-            {"shard": block["shard"][:1], "result": pa.array([pickle.dumps(result)], pa.large_binary())}
-        )
+        return pa.table({"shard": block["shard"][:1], "result": pa.array([pickle.dumps(result)], pa.large_binary())})
 
     run.__name__ = name.replace(" ", "_")
     # The tasks wait for actors, so they reserve no CPU.
-    dataset = ray.data.from_arrow(blocks).map_batches(
-        run, batch_size=None, batch_format="pyarrow", num_cpus=0
-    )
+    dataset = ray.data.from_arrow(blocks).map_batches(run, batch_size=None, batch_format="pyarrow", num_cpus=0)
     dataset.set_name(run.__name__)
     with own_errors():
-        return [
-            pickle.loads(row["result"]) for row in sorted(dataset.take_all(), key=lambda row: row["shard"])
-        ]
+        return [pickle.loads(row["result"]) for row in sorted(dataset.take_all(), key=lambda row: row["shard"])]
 
 
 @contextmanager
@@ -58,7 +51,5 @@ def own_errors() -> Iterator[None]:
         if isinstance(cause, RayragError | OSError):
             raise cause from None
         if isinstance(cause, RayActorError):
-            raise StageError(
-                f"an actor died for good: {first_line(cause)} {str(cause).splitlines()[-1]}"
-            ) from None
+            raise StageError(f"an actor died for good: {first_line(cause)} {str(cause).splitlines()[-1]}") from None
         raise

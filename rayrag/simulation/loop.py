@@ -30,9 +30,7 @@ def simulate(
         progress.begin(loop)
         started = time.monotonic()
         histories = {arm: tuple(tables.file("generated", arm, t) for t in range(1, loop)) for arm in behind}
-        shards = map_shards(
-            f"loop {loop}", partial(step, system, loop, histories), questions, config.resources.shards
-        )
+        shards = map_shards(f"loop {loop}", partial(step, system, loop, histories), questions, config.resources.shards)
         outcomes = {arm: _joined([shard[arm] for shard in shards]) for arm in behind}
         _require_usable(system, f"loop {loop}", list(outcomes.values()))
         for arm, outcome in outcomes.items():

@@ -37,9 +37,7 @@ def score_run(tables: RunTables, questions: Sequence[Question], human_at: Sequen
     return pd.DataFrame(rows, columns=["arm", "loop", "dataset", "metric", *Estimate._fields])
 
 
-def _retrieval(
-    candidates: pd.DataFrame, index: pd.MultiIndex, human_at: Sequence[int]
-) -> Iterator[tuple[str, Ratio]]:
+def _retrieval(candidates: pd.DataFrame, index: pd.MultiIndex, human_at: Sequence[int]) -> Iterator[tuple[str, Ratio]]:
     kept = candidates[candidates.kept]
     place = kept.groupby(_KEY).cumcount()
     everyone = pd.Series(1, index)

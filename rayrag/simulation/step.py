@@ -56,9 +56,7 @@ class _Case:
     written: dict[str, list[Any]] = field(default_factory=dict)
 
 
-def step(
-    system: System, loop: int, histories: Mapping[str, History], questions: list[Question]
-) -> dict[str, Outcome]:
+def step(system: System, loop: int, histories: Mapping[str, History], questions: list[Question]) -> dict[str, Outcome]:
     by_arm = {arm: _retrieve(system, arm, history, questions) for arm, history in histories.items()}
     cases = [case for arm in by_arm.values() for case in arm]
     if system.reranker:
@@ -77,9 +75,7 @@ def step(
 
 
 def _retrieve(system: System, arm: str, history: History, questions: list[Question]) -> list[_Case]:
-    rankings = system.corpus.search(
-        [question.text for question in questions], system.config.candidates, history
-    )
+    rankings = system.corpus.search([question.text for question in questions], system.config.candidates, history)
     return [_Case(arm, question, ranking) for question, ranking in zip(questions, rankings, strict=True)]
 
 
@@ -94,20 +90,14 @@ def _filter(system: System, cases: list[_Case]) -> None:
     decisions = iter(system.arms[cases[0].arm].decide(*_pairs(cases)))
     for case in cases:
         case.decisions = list(itertools.islice(decisions, len(case.candidates)))
-        kept = [
-            passage
-            for passage, decision in zip(case.candidates, case.decisions, strict=True)
-            if decision.kept
-        ]
+        kept = [passage for passage, decision in zip(case.candidates, case.decisions, strict=True) if decision.kept]
         case.context = kept[: system.config.context_passages]
 
 
 def _answer(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> None:
     requests = [
         writer.request(
-            config.prompts.answer.format(
-                context=format_context(case.context), question=case.question.text
-            ).lstrip(),
+            config.prompts.answer.format(context=format_context(case.context), question=case.question.text).lstrip(),
             *_stream(config, loop, case, writer, "answer"),
         )
         for case in cases
@@ -129,9 +119,7 @@ def _write(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> Non
 
     def order(case: _Case, slot: int) -> Order:
         stream = _stream(config, loop, case, writer, f"passage {slot}")
-        return Order(
-            case.question, case.context, random_stream(*stream, "mode").choices(MODES, weights)[0], stream
-        )
+        return Order(case.question, case.context, random_stream(*stream, "mode").choices(MODES, weights)[0], stream)
 
     written = iter(writer.write([order(case, slot) for case in cases for slot in slots]))
     for case in cases:

@@ -61,9 +61,7 @@ class RunTables:
         for name, table in tables.items():
             table = table.add_column(0, "loop", pa.repeat(pa.scalar(loop, pa.int32()), len(table)))
             self.file(name, arm, loop).write_table(table.add_column(0, "arm", pa.repeat(arm, len(table))))
-        self._marker_file(arm, loop).write_json(
-            {"rows": {name: len(t) for name, t in tables.items()}} | facts
-        )
+        self._marker_file(arm, loop).write_json({"rows": {name: len(t) for name, t in tables.items()}} | facts)
 
     def drop_uncommitted(self) -> None:
         committed = self.committed()

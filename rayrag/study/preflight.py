@@ -48,7 +48,7 @@ class Study:
 
     @cached_property
     def reranker(self) -> Pinned[RerankerConfig] | None:
-        return self.config.reranker and pin_reranker(self.config.reranker)
+        return pin_reranker(self.config.reranker) if self.config.reranker else None
 
     @cached_property
     def generators(self) -> dict[str, Pinned[GeneratorConfig]]:
@@ -91,7 +91,7 @@ class Study:
             questions={name: absolute(source) for name, source in config.questions.items()},
             train_questions=list(map(absolute, config.train_questions)),
             reuse_from=config.reuse_from and absolute(config.reuse_from),
-            reranker=self.reranker and self.reranker.config,
+            reranker=self.reranker.config if self.reranker else None,
             generators={name: pinned.config for name, pinned in self.generators.items()},
             detectors=config.detectors | ready,
         )
@@ -117,9 +117,7 @@ class Study:
         config = self.config
         generators = self.generators
         identity = self._writing_identity([config.synthesis_generator] if generators else [], "question")
-        identity |= flatten("synthesis", config.synthesis) | {
-            "synthesis.generator": config.synthesis_generator
-        }
+        identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": config.synthesis_generator}
         identity["synthesis.data"] = "rad" if data == "rad-2" else data
         identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
         return identity
@@ -134,9 +132,7 @@ class Study:
     def loop_identity(self) -> Identity:
         config = self.config
         judge = config.judge.generator
-        identity = self._writing_identity(
-            list(config.loop_generators), "answer", *(["judge"] if judge else [])
-        )
+        identity = self._writing_identity(list(config.loop_generators), "answer", *(["judge"] if judge else []))
         identity["generators"] = list(config.loop_generators)
         identity |= self._settings("candidates", "generation", *(["judge"] if judge else []))
         identity |= flatten("reranker", self.reranker and self.reranker.identity)
@@ -154,19 +150,14 @@ class Study:
         identity = self._settings("seed", "num_questions", "question_seed", "context_passages", "retriever")
         identity |= {"questions": fingerprint(self.questions)} | self.corpus.identity
         identity |= {
-            f"generation.{key}": getattr(config.generation, key)
-            for key in ("min_words", "max_words", "attempts")
+            f"generation.{key}": getattr(config.generation, key) for key in ("min_words", "max_words", "attempts")
         }
         identity |= {f"prompts.{name}": getattr(config.prompts, name) for name in (*MODES, *prompts)}
         pinned = self.generators
         for name in generators:
-            sampling = {
-                key: getattr(config.generators[name], key) for key in ("temperature", "max_new_tokens")
-            }
+            sampling = {key: getattr(config.generators[name], key) for key in ("temperature", "max_new_tokens")}
             identity |= flatten(f"generators.{name}", pinned[name].identity | sampling)
         return identity
 
     def _settings(self, *keys: str) -> Identity:
-        return {
-            key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()
-        }
+        return {key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()}

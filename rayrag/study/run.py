@@ -46,13 +46,8 @@ def _advance(study: Study, folder: RunFolder, identities: Mapping[str, Identity]
             stages.train(arm, folder.data(arm), folder.detector(arm))
             detectors[arm] = pin_detector(f"detectors.{arm}", DetectorConfig(model=str(folder.detector(arm))))
             weights = detectors[arm].model.config.revision
-            if (
-                arm in folder.tables.committed()
-                and folder.tables.marker(arm, 1)["identity"]["weights"] != weights
-            ):
-                raise UserError(
-                    f"{folder.detector(arm)} is not the detector that the finished loops of {arm} used"
-                )
+            if arm in folder.tables.committed() and folder.tables.marker(arm, 1)["identity"]["weights"] != weights:
+                raise UserError(f"{folder.detector(arm)} is not the detector that the finished loops of {arm} used")
             identities[arm] = identities[arm] | {"weights": weights}
         simulate(stages.system(detectors), study.questions, folder.tables, identities)
         return stages.pool.tallies()

@@ -41,9 +41,7 @@ class RunFolder:
             if arm in identities and config.is_answered(loop) and not marker["rows"]["answers"]:
                 asked = config.answer_loops is None or loop in config.answer_loops
                 if asked or config.loops >= self.tables.committed()[arm]:
-                    raise UserError(
-                        f"answer_loops now includes loop {loop}, which would alter the finished {result}"
-                    )
+                    raise UserError(f"answer_loops now includes loop {loop}, which would alter the finished {result}")
         if not study.corpus.index:
             is_finished(self.location / "index", INDEX, study.corpus.identity)
         for arm in study.bases:
@@ -58,12 +56,8 @@ class RunFolder:
         committed = self.tables.committed()
         if left_out := [arm for arm in committed if arm not in config.arms]:
             earlier = yaml.safe_load((self.location / "config.yaml").read_bytes())
-            resolved["arms"] = list(
-                dict.fromkeys([*(a for a in earlier["arms"] if a in committed), *config.arms])
-            )
-            resolved["detectors"] |= {
-                a: earlier["detectors"][a] for a in left_out if a in earlier["detectors"]
-            }
+            resolved["arms"] = list(dict.fromkeys([*(a for a in earlier["arms"] if a in committed), *config.arms]))
+            resolved["detectors"] |= {a: earlier["detectors"][a] for a in left_out if a in earlier["detectors"]}
         resolved["loops"] = max([config.loops, *committed.values()])
         (self.location / "config.yaml").write_bytes(yaml.safe_dump(resolved, sort_keys=False).encode())
         rows = [
@@ -78,9 +72,7 @@ class RunFolder:
         totals = earlier.get("model_calls", {})
         for name, tally in calls.items():
             new = {key: value for key, value in dataclasses.asdict(tally).items() if key != "waiting"}
-            totals[name] = {
-                key: round(totals.get(name, {}).get(key, 0) + value, 1) for key, value in new.items()
-            }
+            totals[name] = {key: round(totals.get(name, {}).get(key, 0) + value, 1) for key, value in new.items()}
         markers = [marker for _, _, marker in self.tables.markers()]
         seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
         stages = {"index": self.location / "index"}

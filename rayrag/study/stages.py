@@ -76,12 +76,10 @@ class Stages:
         return System(
             config,
             self._corpus,
-            study.reranker and self.pool.reranker(study.reranker),
+            self.pool.reranker(study.reranker) if study.reranker else None,
             {arm: arms[arm] for arm in config.arms},
             [self._writer(name) for name in config.loop_generators],
-            Judge(self._writer(judge).generator, config.judge, config.prompts.judge, config.seed)
-            if judge
-            else None,
+            Judge(self._writer(judge).generator, config.judge, config.prompts.judge, config.seed) if judge else None,
         )
 
     def _writer(self, name: str) -> Writer:
@@ -96,10 +94,6 @@ class Stages:
 
 
 @contextmanager
-def open_stages(
-    study: Study, models: Mapping[str, Pinned[ModelConfig]], folder: Location
-) -> Iterator[Stages]:
+def open_stages(study: Study, models: Mapping[str, Pinned[ModelConfig]], folder: Location) -> Iterator[Stages]:
     with ExitStack() as stack:
-        yield Stages(
-            study, stack.enter_context(model_pool(study.config, models, folder / "work")), folder, stack
-        )
+        yield Stages(study, stack.enter_context(model_pool(study.config, models, folder / "work")), folder, stack)

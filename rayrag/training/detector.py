@@ -97,9 +97,7 @@ def _evaluate(
     is_llm = [example.is_llm for example in test]
     evaluation: dict[str, Any] = {"human_texts": is_llm.count(False), "llm_texts": is_llm.count(True)}
     scores = _scores(policy, detector, test)
-    evaluation |= ranking_metrics(is_llm, scores) | decision_metrics(
-        is_llm, [s > policy.threshold for s in scores]
-    )
+    evaluation |= ranking_metrics(is_llm, scores) | decision_metrics(is_llm, [s > policy.threshold for s in scores])
     raw = [example.text for example in test]
     views = {"raw": (stored, raw), "seen": (seen, list(map(policy.view.of, raw)) if policy.view else raw)}
     for form, (train, texts) in views.items():

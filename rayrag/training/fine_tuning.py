@@ -61,9 +61,7 @@ def fine_tune(arguments: dict[str, Any]) -> None:
     for step in range(len(losses), len(job.batches)):
         torch.manual_seed(job.seed + step * workers + rank)  # dropout is the same after a restart
         with torch.autocast(device.type, torch.bfloat16, enabled=job.in_bfloat16):
-            loss = _loss(replica, tokenizer, job, job.batches[step][rank::workers], device) / len(
-                job.batches[step]
-            )
+            loss = _loss(replica, tokenizer, job, job.batches[step][rank::workers], device) / len(job.batches[step])
         # DDP averages over the workers; the sum is wanted, whatever their shares of the batch.
         (loss * workers).backward()
         torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
@@ -95,9 +93,7 @@ def _loss(model: Any, tokenizer: Any, job: FineTuning, batch: Batch, device: tor
     texts = [example.text for example in batch]
     inputs = encode(tokenizer, texts, questions, job.config.max_tokens, padding=True, return_tensors="pt")
     labels = torch.tensor([job.llm_label if e.is_llm else 1 - job.llm_label for e in batch], device=device)
-    return torch.nn.functional.cross_entropy(
-        model(**inputs.to(device)).logits.float(), labels, reduction="sum"
-    )
+    return torch.nn.functional.cross_entropy(model(**inputs.to(device)).logits.float(), labels, reduction="sum")
 
 
 def _freeze_lower_layers(model: Any, top_layers: int | None) -> None:

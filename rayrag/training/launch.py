@@ -70,9 +70,7 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
             scaling_config=ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(cards),
-                resources_per_worker={"GPU": 1}
-                if cards
-                else {"CPU": min(1, sum(n.cpus for n in nodes) / workers / 2)},
+                resources_per_worker={"GPU": 1} if cards else {"CPU": min(1, sum(n.cpus for n in nodes) / workers / 2)},
             ),
             run_config=RunConfig(
                 name=f"train-{name}",

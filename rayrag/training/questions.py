@@ -1,5 +1,6 @@
 """The questions that training data is written for. An evaluated question is never among them."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -7,16 +8,15 @@ from rayrag.config.schema import Config
 from rayrag.corpus.questions import read_questions, shuffled
 from rayrag.corpus.records import Passage, Question
 from rayrag.generation.cleaning import EMPTY, OK, clean
+from rayrag.generation.protocol import Request
 from rayrag.generation.writing import Writer, require_usable
 from rayrag.hashing import fingerprint
 
 _QUESTION = re.compile(r"(?:^|[.:!\"] +|\")([^.:!?\"]*(?:\.\S[^.:!?\"]*)*\?)")
-_SPARE = 1.2
+_TRIES = 3
 
 
-def given_questions(
-    config: Config, evaluated: Sequence[Question], unsampled: Sequence[Question]
-) -> list[Question]:
+def given_questions(config: Config, evaluated: Sequence[Question], unsampled: Sequence[Question]) -> list[Question]:
     """One draw from all of `train_questions`, so each file has a share in proportion to its size."""
     pool = [q for source in config.train_questions for q in read_questions(source, need_answers=False)]
     chosen = _new(shuffled(pool or unsampled, config.question_seed), evaluated)
@@ -27,19 +27,31 @@ def written_questions(
     writer: Writer, passages: Sequence[Passage], count: int, taken: Sequence[Question], config: Config
 ) -> list[Question]:
     """Up to `count` questions that the generator writes about corpus passages."""
-    requests = [
-        writer.request(
-            config.prompts.question.format(passage=passage.text), config.seed, "question", passage.id
-        )._replace(max_new_tokens=config.synthesis.question_tokens)
-        for passage in passages[: int(count * _SPARE)]
-    ]
-    found = [_QUESTION.search(clean(reply)[0]) for reply in writer.generator.generate(requests)]
-    texts = [match[1].strip() if match and len(match[1].split()) >= 3 else "" for match in found]
-    advice = "prompts.question and synthesis.question_tokens, or give train_questions"
-    require_usable(
-        "writing training questions", writer.name, (OK if text else EMPTY for text in texts), advice
-    )
-    return _new((Question("", text) for text in texts if text), taken)[:count]
+    unused = iter(passages)
+    questions: list[Question] = []
+    statuses: list[str] = []
+    for _ in range(_TRIES):
+        missing = count - len(questions)
+        batch = itertools.islice(unused, missing and missing + missing // 8 + 2)
+        texts = [
+            _first_question(reply) for reply in writer.generator.generate([_request(writer, p, config) for p in batch])
+        ]
+        statuses += [OK if text else EMPTY for text in texts]
+        advice = "prompts.question and synthesis.question_tokens, or give train_questions"
+        require_usable("writing training questions", writer.name, statuses, advice)
+        questions += _new((Question("", text) for text in texts if text), [*taken, *questions])[:missing]
+    return questions
+
+
+def _request(writer: Writer, passage: Passage, config: Config) -> Request:
+    prompt = config.prompts.question.format(passage=passage.text)
+    request = writer.request(prompt, config.seed, "question", passage.id)
+    return request._replace(max_new_tokens=config.synthesis.question_tokens)
+
+
+def _first_question(reply: str) -> str:
+    found = _QUESTION.search(clean(reply)[0])
+    return found[1].strip() if found and len(found[1].split()) >= 3 else ""
 
 
 def _new(questions: Iterable[Question], taken: Sequence[Question]) -> list[Question]:

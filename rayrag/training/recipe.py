@@ -86,9 +86,7 @@ class Recipe:
         takes_question = self.config.use_question
         seen = {example.text for example in used}
         chosen = (e for e in examples if e.split == split and (takes_question or e.role in ("sampled", "")))
-        return list(
-            {(e.text, takes_question and e.question): e for e in chosen if e.text not in seen}.values()
-        )
+        return list({(e.text, takes_question and e.question): e for e in chosen if e.text not in seen}.values())
 
     @staticmethod
     def _endless(examples: list[Example], stream: random.Random) -> Iterator[Example]:

@@ -68,9 +68,7 @@ class Synthesizer:
             if number == rounds or not file.is_file():
                 progress.begin(number)
                 written = self._round(data, number, history, questions)
-                file.write_table(
-                    pa.Table.from_pylist([w.row() for w in written if w.status == OK], GENERATED)
-                )
+                file.write_table(pa.Table.from_pylist([w.row() for w in written if w.status == OK], GENERATED))
             history = (*history, file)
 
         shards = map_shards("pair with human text", self._examples, written, self.config.resources.shards)
@@ -101,9 +99,7 @@ class Synthesizer:
         passages = [Passage(e.passage_id, e.text) for e in sampled if e.split == TRAIN]
         return [*given, *written_questions(self.writer, passages, missing, [*evaluated, *given], self.config)]
 
-    def _round(
-        self, data: str, number: int, history: History, questions: Sequence[Question]
-    ) -> list[Written]:
+    def _round(self, data: str, number: int, history: History, questions: Sequence[Question]) -> list[Written]:
         modes = ["dg" if data == "ft" else MODES[at % len(MODES)] for at in range(len(questions))]
         random_stream(self.config.seed, "synthesis modes", number).shuffle(modes)
         tasks = list(zip(questions, modes, strict=True))
@@ -118,17 +114,13 @@ class Synthesizer:
         orders = []
         for (question, mode), ranking in zip(tasks, rankings, strict=True):
             context = ranking[: self.config.context_passages] if mode == "rag" else ranking
-            orders.append(
-                Order(question, context, mode, (self.config.seed, "synthesis", number, question.id))
-            )
+            orders.append(Order(question, context, mode, (self.config.seed, "synthesis", number, question.id)))
         return self.writer.write(orders)
 
     def _examples(self, written: list[Written]) -> list[Example]:
         rankings = self.corpus.search([w.order.question.text for w in written], _HELD_OUT_TOP, ())
         pairs = zip(written, rankings, strict=True)
-        return [
-            e for passage, hits in pairs if passage.status == OK and hits for e in self._group(passage, hits)
-        ]
+        return [e for passage, hits in pairs if passage.status == OK and hits for e in self._group(passage, hits)]
 
     def _group(self, written: Written, hits: list[Passage]) -> Iterator[Example]:
         """An LLM passage and the human text that goes with it. Its source document decides its split."""

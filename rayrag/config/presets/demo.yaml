@@ -27,8 +27,8 @@ generation:
   passages_per_question: 2
 
 synthesis:
-  num_questions: 160
-  question_tokens: 28
+  num_questions: 144
+  question_tokens: 36
   calibration_passages: 300
 training:
   base: openai-community/roberta-base-openai-detector

@@ -1,0 +1,116 @@
+import bz2
+import gzip
+import lzma
+
+import pandas as pd
+import pytest
+
+from rayrag.config.loading import load_config
+from rayrag.config.schema import IndexConfig
+from rayrag.corpus.chunking import cut
+from rayrag.corpus.documents import read_documents
+from rayrag.corpus.mediawiki import prose
+from rayrag.corpus.questions import read_questions, sample_questions
+from rayrag.corpus.records import Document
+from rayrag.errors import UserError
+from rayrag.metrics.answers import has_answer
+from rayrag.storage.location import Location
+
+DOCUMENTS = [Document("007", "NA", 'Say "hi", café'), Document("2", "", "null")]
+TSV = 'id\ttext\ttitle\n007\t"Say ""hi"", café"\tNA\n2\tnull\t\n'.encode()
+
+
+def saved(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Location.of(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", TSV),
+        ("a.TSV.GZ", gzip.compress(TSV)),
+        ("a.tsv.bz2", bz2.compress(TSV)),
+        ("a.tsv.xz", lzma.compress(TSV)),
+        (
+            "a.csv",
+            '\ufeffMy corpus;;\r\n\r\n ID ;Text;Title\r\n007;"Say ""hi"", café";NA\r\n;;\r\n2;null;\r\n',
+        ),
+        ("a.jsonl", '{"_id":"007","title":"NA","text":"Say \\"hi\\", café"}\n\n{"_id":2,"text":"null"}'),
+        ("a.jsonl", '{"id":"007","contents":"\\"NA\\"\\nSay \\"hi\\", café"}\n{"id":2,"contents":"null"}\n'),
+        ("a.json", '[\n{"id":"007","title":"NA","text":"Say \\"hi\\", café"},\n{"id":2,"text":"null"}]'),
+    ],
+)
+def test_every_layout_gives_the_same_documents(tmp_path, name, content):
+    assert list(read_documents([saved(tmp_path, name, content)])) == DOCUMENTS
+
+
+def test_parquet_gives_the_same_documents(tmp_path):
+    pd.DataFrame(DOCUMENTS).to_parquet(tmp_path / "a.parquet")
+    assert list(read_documents([Location.of(tmp_path / "a.parquet")])) == DOCUMENTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,text\n1,one\n2,two, and more\n", "line 3: 3 cells"),
+        ("a.csv", 'id,text\n1,"never closed\n2,two\n', "line 2: unexpected end"),
+        ("a.csv", "id,words\n1,one\n", "no header line"),
+        ("a.csv", "id,text\n1,café\n".encode("cp1252"), "not UTF-8"),
+        ("a.jsonl", '{"text":"one"}\n{"text":\n', "line 2: invalid JSON"),
+        ("a.tsv.xz", lzma.compress(TSV)[:-20], "cannot be read"),
+        ("a.xml", "<html></html>", "not a MediaWiki dump"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_cause(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        list(read_documents([saved(tmp_path, name, content)]))
+
+
+def test_a_long_document_is_cut_without_losing_a_word():
+    text = " ".join(map(str, range(510)))
+    passages = cut(Document("d", "T", text), IndexConfig())
+    assert [(p.id, len(p.text.split())) for p in passages][-2:] == [("d#4", 100), ("d#5", 110)]
+    assert " ".join(passage.text for passage in passages) == text
+
+
+def test_wikitext_becomes_plain_prose():
+    wikitext = (
+        "{{Infobox|a=b}}'''Ulm''' ({{IPA|x}}) is a [[city|town]] {{convert|5|km}} long.<ref>Book</ref>\n"
+        "[[File:a.png|thumb|A [[view]]]]\n== History ==\n* a list\nIt&nbsp;grew.\n== References ==\nMore"
+    )
+    assert prose(wikitext) == "Ulm is a town 5 km long. It grew."
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("q.jsonl", '{"question":"When?","answer":[1984,"NA"]}'),
+        ("q.jsonl", '{"question":"When?","answer":{"value":"1984","aliases":["1984","NA"]}}'),
+        ("q.csv", "When?\t['1984', 'NA']\r\n"),
+        ("q.csv", 'Question,Golden Answers\nWhen?,"[""1984"", ""NA""]"\n'),
+    ],
+)
+def test_answers_stay_text(tmp_path, name, content):
+    [question] = read_questions(str(saved(tmp_path, name, content)))
+    assert (question.text, question.answers) == ("When?", ("1984", "NA"))
+
+
+def test_the_sample_does_not_depend_on_the_order_of_the_file(tmp_path):
+    lines = [f'{{"id":{n},"question":"q{n}","answer":"a"}}\n' for n in range(30)]
+    files = [saved(tmp_path, "a.jsonl", "".join(lines)), saved(tmp_path, "b.jsonl", "".join(reversed(lines)))]
+    (sampled, rest), again = (sample_questions({"set": str(file)}, 5, seed=1) for file in files)
+    assert (sampled, rest) == again
+    assert (len(sampled), len({*sampled, *rest})) == (5, 30)
+
+
+def test_each_demo_answer_occurs_in_the_corpus(wiki_passages):
+    questions = read_questions(load_config("demo").questions["wiki"])
+    missing = [a for q in questions for a in q.answers if not any(has_answer(p.text, [a]) for p in wiki_passages)]
+    assert questions and not missing
+
+
+def test_public_files_have_their_published_row_counts(public_data):
+    assert sum(1 for _ in read_documents([Location.of(public_data / "wiki-qa/passages.tsv.xz")])) == 20883
+    assert len(read_questions(str(public_data / "questions/nq-dev.qa.csv.xz"))) == 7929
+    assert len(read_questions(str(public_data / "sos/tqa-test-sample-200.jsonl"))) == 200

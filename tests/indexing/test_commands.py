@@ -1,0 +1,42 @@
+import json
+
+import pytest
+
+from tests.harness import rayrag
+
+
+def corpus(folder, *rows):
+    (folder / "corpus.jsonl").write_text("".join(json.dumps({"id": i, "text": text}) + "\n" for i, text in rows))
+    return folder / "corpus.jsonl"
+
+
+def test_a_run_ranks_each_input_document_once(ray, tmp_path, capsys):
+    source = corpus(tmp_path, ("007", "cats purr " * 500), ("a b", "cats sleep all day"), ("c", "dogs"), ("d", ""))
+    (tmp_path / "q.csv").write_text("id,question,answer\nq1,cats,sleep\nq2,zebras,stripes\n")
+
+    assert rayrag("index", source, "--out", tmp_path / "index", "resources.shard_documents=1") == 0
+    assert rayrag("search", tmp_path / "index", tmp_path / "q.csv", "--out", tmp_path / "run", "candidates=5") == 0
+
+    lines = [line.split() for line in (tmp_path / "run").read_text().splitlines()]
+    assert [line[:4] for line in lines] == [["q1", "Q0", "007", "1"], ["q1", "Q0", "a%20b", "2"]]
+    assert "Acc@5: 50.0%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("text", ["short", "long " * 500])
+def test_a_repeated_id_is_refused_across_shards(ray, tmp_path, capsys, text):
+    source = corpus(tmp_path, ("x", "one"), ("y", "two"), ("x", text))
+    assert rayrag("index", source, "--out", tmp_path / "index", "resources.shard_documents=2") == 2
+    assert "the id x more than once" in capsys.readouterr().err
+
+
+def test_a_late_faulty_row_is_named_and_the_mended_file_is_indexed(ray, tmp_path, capsys):
+    source = corpus(tmp_path, ("1", "one"), ("2", "two"), ("3", ["three"]))
+    command = ("index", source, "--out", tmp_path / "index", "resources.shard_documents=1")
+    assert rayrag(*command) == 2
+    assert "line 3: text must be text" in capsys.readouterr().err
+
+    corpus(tmp_path, ("1", "one"))
+    assert rayrag(*command) == 0
+    assert "1 passages are indexed" in capsys.readouterr().out
+    assert rayrag(*command, "index.stemming=false") == 2
+    assert "index.stemming" in capsys.readouterr().err

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from rayrag.metrics.answers import has_answer, matched_answers
+from rayrag.metrics.detection import ranking_metrics
+from rayrag.metrics.intervals import bootstrap_ratio
+
+
+@pytest.mark.parametrize(
+    ("passage", "answer", "found"),
+    [
+        ("in NEW  York, then", "new york", True),
+        ("a cartoon", "art", False),
+        ("Beyonc\u00e9", "Beyonce\u0301", True),
+        ("the US army", "U.S.", False),
+        ("anything", " ", False),
+    ],
+)
+def test_a_passage_holds_an_answer_by_whole_tokens(passage, answer, found):
+    assert has_answer(passage, [answer]) is found
+
+
+def test_em_is_a_substring_test_without_articles_and_punctuation():
+    assert matched_answers("It was the U.S. cartoon", ["US", "The Art", "film", "A"]) == ["US", "The Art"]
+
+
+def test_the_interval_of_a_share_is_close_to_the_normal_one():
+    value, low, high, n = bootstrap_ratio([1] * 120 + [0] * 280 + [0], [1] * 400 + [0])
+    margin = 1.96 * np.sqrt(0.3 * 0.7 / 400)
+    assert (value, n) == (0.3, 400)
+    assert (low, high) == pytest.approx((0.3 - margin, 0.3 + margin), abs=0.006)
+
+
+def test_tpr_is_taken_without_interpolation():
+    metrics = ranking_metrics([0] * 100 + [1] * 4, [*range(100), 97.5, 98.5, 100, 101])
+    assert metrics == {"auroc": pytest.approx(1 - 3 / 400), "tpr_at_1_fpr": 0.75}

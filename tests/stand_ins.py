@@ -1,0 +1,62 @@
+"""Deterministic stand-ins for models. Each can log its inputs, and take a fixed time over them."""
+
+import json
+import os
+import random
+import re
+import time
+import zlib
+
+
+class _StandIn:
+    def __init__(self, log=None, seconds_per_input=0.0, **options):
+        self.log, self.seconds_per_input, self.options = log, seconds_per_input, options
+
+    def note(self, inputs):
+        if self.log:
+            with open(self.log, "a") as file:
+                file.write(json.dumps({"model": type(self).__name__, "pid": os.getpid(), "inputs": inputs}) + "\n")
+        time.sleep(self.seconds_per_input * len(inputs))
+
+
+def _words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+class Generator(_StandIn):
+    """Echoes what stands before the instruction, mostly the question, so that what it writes gets retrieved."""
+
+    def generate(self, requests):
+        self.note([list(request) for request in requests])
+        return [self.reply(request) for request in requests]
+
+    def reply(self, request):
+        stream = random.Random(f"{request.seed} {request.prompt}")
+        words = _words(request.prompt)
+        if "yes or no" in request.prompt:
+            return self.options.get("verdict") or stream.choice(["Yes.", "Yes.", "No", "Perhaps"])
+        if "short factual question" in request.prompt:
+            return f"Sure! What about {' '.join(stream.sample(words, 5))}?"
+        if stream.random() < self.options.get("unusable", 0.15):
+            return stream.choice(["", "I'm sorry, but I cannot help with that."])
+        if "Use the context above" in request.prompt:
+            return " ".join(words[: stream.randint(50, 200)])
+        body = " ".join(_words(request.prompt.rpartition("\n\n")[0])[-10:] * 2 + stream.choices(words, k=30))
+        return f"<think>hm</think>Sure, here is a passage: We now delve into {body}."
+
+
+class Reranker(_StandIn):
+    def score(self, queries, passages):
+        self.note([list(pair) for pair in zip(queries, passages, strict=True)])
+        pairs = zip(queries, passages, strict=True)
+        return [len(set(_words(query)) & set(_words(passage))) for query, passage in pairs]
+
+
+class Detector(_StandIn):
+    """Misses some LLM text, and flags some human text."""
+
+    def score(self, texts, questions=None):
+        self.note(list(texts))
+        if "score" in self.options:
+            return [float(self.options["score"])] * len(texts)
+        return [zlib.crc32(text.encode()) / 2**32 * 0.55 + 0.35 * ("delve" in text) for text in texts]

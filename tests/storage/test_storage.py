@@ -1,0 +1,31 @@
+import pytest
+
+from rayrag.errors import UserError
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import claim, read_manifest
+from rayrag.storage.work_store import WorkStore
+
+ONE, TWO = b"1" * 16, b"2" * 16
+
+
+def test_the_first_value_wins_and_an_empty_reply_is_not_kept(tmp_path):
+    own, other = Location.of(tmp_path / "own"), Location.of(tmp_path / "other")
+    WorkStore(other).commit({ONE: 0.2})
+    store = WorkStore(own)
+    store.commit({ONE: 0.1 + 0.2, TWO: ""})
+    store.commit({ONE: 0.9})
+    assert store.values == {ONE: 0.1 + 0.2, TWO: ""}
+    assert WorkStore(own, [other]).values == {ONE: 0.1 + 0.2}
+
+
+def test_a_folder_of_other_files_is_not_taken_over(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(UserError, match="holds other files"), claim(Location.of(tmp_path), "run"):
+        pass
+    assert [file.name for file in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"kind": "run", "format": 99}')
+    with pytest.raises(UserError, match="format 99"):
+        read_manifest(Location.of(tmp_path), "run")

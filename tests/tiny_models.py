@@ -1,0 +1,50 @@
+"""Real architectures at a tiny size, with random weights."""
+
+from types import SimpleNamespace
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+
+def save_tiny_models(folder, texts):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    specials = ["<s>", "<pad>", "</s>"]
+    core.train_from_iterator(
+        texts, trainers.BpeTrainer(vocab_size=2000, special_tokens=specials, initial_alphabet=alphabet)
+    )
+    core.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", pad_token="<pad>", eos_token="</s>", model_max_length=512
+    )
+    tokenizer.chat_template = "<s>{{ messages[0]['content'] }}\nReply:"
+    size = {
+        "vocab_size": 2000,
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 64,
+    }
+    encoder = size | {
+        "max_position_embeddings": 514,
+        "hidden_dropout_prob": 0.0,
+        "attention_probs_dropout_prob": 0.0,
+    }
+    lively = encoder | {"initializer_range": 0.3}
+    classifier, roberta = transformers.RobertaForSequenceClassification, transformers.RobertaConfig
+    torch.manual_seed(0)
+    made = {
+        "encoder": transformers.RobertaForMaskedLM(roberta(**encoder)),
+        "reranker": classifier(roberta(**lively, num_labels=1)),
+        "detector": classifier(roberta(**lively, id2label={0: "Fake", 1: "Real"})),
+        "unlabelled": classifier(roberta(**encoder)),
+        "generator": transformers.LlamaForCausalLM(
+            transformers.LlamaConfig(**size, bos_token_id=0, pad_token_id=1, eos_token_id=2, initializer_range=0.3)
+        ),
+    }
+    for name, model in made.items():
+        model.save_pretrained(folder / name)
+        tokenizer.save_pretrained(folder / name)
+    return SimpleNamespace(**{name: str(folder / name) for name in made})
