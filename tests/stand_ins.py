@@ -28,6 +28,7 @@ class Generator(_StandIn):
 
     def generate(self, requests):
         self.note([list(request) for request in requests])
+        self.usage = {"completion_tokens": len(requests) + getattr(self, "usage", {}).get("completion_tokens", 0)}
         return [self.reply(request) for request in requests]
 
     def reply(self, request):

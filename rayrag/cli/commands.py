@@ -23,6 +23,15 @@ def run(options: Namespace, settings: list[str]) -> None:
     print(f"\n{run_summary(out)}\nResults are in {options.out}")
 
 
+def plan(options: Namespace, settings: list[str]) -> None:
+    """Show a run's placement, memory, disk, requests and rough time, without loading a model."""
+    options.out = options.out or f"runs/{Path(options.config).stem}"
+    config, out = _load(options, settings)
+    from rayrag.study.planning import describe, plan
+
+    print(describe(plan(config, out)))
+
+
 def index(options: Namespace, settings: list[str]) -> None:
     """Turn a corpus into passages and BM25 shards."""
     config, out = _load(options, settings)

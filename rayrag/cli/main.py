@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"rayrag {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(command: Callable[..., None], example: str, out: str | None) -> argparse.ArgumentParser:
+    def add(command: Callable[..., None], example: str, out: str) -> argparse.ArgumentParser:
         epilog = f"Settings follow as key=value.\n\nexample:\n  rayrag {command.__name__} {example}"
         sub = subparsers.add_parser(
             command.__name__,
@@ -58,13 +58,14 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         sub.set_defaults(command=command)
-        if out:
-            sub.add_argument("--out", metavar=out, required=command is not commands.run, help="where to write")
+        sub.add_argument("--out", metavar=out, required=out != "RUN", help="where to write")
         return sub
 
     config = "a preset's name or a YAML file"
     sub = add(commands.run, "demo --out runs/demo loops=6", "RUN")
     sub.add_argument("config", metavar="CONFIG", help=f"{config}; RUN is runs/ and its name by default")
+    sub = add(commands.plan, "paper resources.gpus=8 resources.gpu_memory_gb=80", "RUN")
+    sub.add_argument("config", metavar="CONFIG", help=f"{config}; fetch=true also downloads all that it needs")
     sub = add(commands.index, "passages.tsv.gz --out wiki-index index.stemming=false", "INDEX")
     sub.add_argument("sources", metavar="SOURCE", nargs="+", help="corpus files, or folders of them")
     sub.add_argument("--config", help=config)

@@ -5,11 +5,11 @@ import re
 import string
 from collections.abc import Collection
 
-from rayrag.config.schema import MODES, UNDETECTED_ARMS, Config, ModelConfig, Prompts, TrainingConfig
+from rayrag.config.schema import MODES, UNDETECTED_ARMS, Config, GeneratorConfig, ModelConfig, Prompts, TrainingConfig
 from rayrag.errors import UserError
 
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
-_BACKENDS = ("transformers",)
+_BACKENDS = ("transformers", "vllm", "openai")
 
 
 def check_config(config: Config) -> None:
@@ -25,6 +25,7 @@ def check_training(training: TrainingConfig, prefix: str) -> None:
     _require(training.batch_size >= 2, f"{prefix}.batch_size must be 2 or more")
     _one_of(f"{prefix}.recipe", training.recipe, ("guarded", "plain"))
     _one_of(f"{prefix}.dtype", training.dtype, ("auto", "float32", "bfloat16"))
+    _require(0 <= training.warmup <= 1, f"{prefix}.warmup is a share of the steps, between 0 and 1")
     rate = training.target_fpr
     _require(rate is None or 0 < rate < 1, f"{prefix}.target_fpr must lie between 0 and 1 (0.01 is 1%)")
 
@@ -35,7 +36,8 @@ def _check_ranges(config: Config) -> None:
     _positive(config.judge, "judge.", "max_new_tokens", "attempts")
     _positive(config.generation, "generation.", "passages_per_question", "min_words", "max_words", "attempts")
     _positive(config.synthesis, "synthesis.", "num_questions", "question_tokens", "calibration_passages")
-    _positive(config.resources, "resources.", *_numbers(config.resources))
+    _positive(config.resources, "resources.", *(name for name in _numbers(config.resources) if name != "gpus"))
+    _require((config.resources.gpus or 0) >= 0, "resources.gpus cannot be negative")
     for name, resources in config.resources.models.items():
         _positive(resources, f"resources.models.{name}.", *_numbers(resources))
     _require(config.context_passages <= config.candidates, "context_passages cannot exceed candidates")
@@ -70,8 +72,12 @@ def _check_names(config: Config) -> None:
     _require(config.arms and len(set(config.arms)) == len(config.arms), "arms must list each arm once")
     for arm in config.arms:
         _one_of("each of arms", arm, (*UNDETECTED_ARMS, *config.detectors))
-    for name in config.resources.models:
+    for name, resources in config.resources.models.items():
         _one_of("a key of resources.models", name, ("reranker", *config.generators, *config.detectors))
+        is_vllm = name in config.generators and config.generators[name].uses("vllm")
+        _require(
+            is_vllm or (resources.tensor_parallel or 1) == 1, f"tensor_parallel needs vllm, and {name} does not use it"
+        )
     for key, section in (("judge", config.judge), ("synthesis", config.synthesis)):
         if section.generator is not None:
             _one_of(f"{key}.generator", section.generator, config.generators)
@@ -87,6 +93,7 @@ def _check_models(config: Config) -> None:
         key = f"generators.{name}"
         _check_model(key, generator)
         _one_of(f"{key}.backend", generator.backend, _BACKENDS)
+        _check_endpoint(key, generator)
         _positive(generator, f"{key}.", "max_new_tokens")
         _require(generator.temperature >= 0, f"{key}.temperature cannot be negative")
         _require(0 < generator.top_p <= 1, f"{key}.top_p must lie between 0 and 1")
@@ -108,6 +115,21 @@ def _check_models(config: Config) -> None:
 def _check_model(key: str, model: ModelConfig) -> None:
     _require(model.model or model.plugin, f"{key} needs a model or a plugin")
     _one_of(f"{key}.dtype", model.dtype, _DTYPES)
+
+
+def _check_endpoint(key: str, generator: GeneratorConfig) -> None:
+    """No message repeats the value, which may be a key given by mistake."""
+    if not generator.uses("openai"):
+        _require(generator.base_url is None, f"{key}.base_url needs {key}.backend=openai")
+        return
+    _require(
+        re.fullmatch(r"https?://[^@?#\s]+", generator.base_url or ""),
+        f"{key}.base_url must be the endpoint's http(s) address, with no password or query in it",
+    )
+    _require(
+        re.fullmatch(r"[A-Z_][A-Z0-9_]*", generator.api_key_env or "UNSET"),
+        f"{key}.api_key_env takes the name of an environment variable, in capitals, and not the key itself",
+    )
 
 
 def _check_data(key: str, data: str) -> None:

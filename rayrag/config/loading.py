@@ -1,5 +1,6 @@
 """From a preset or YAML file and `key=value` settings to a checked Config."""
 
+import copy
 import dataclasses
 import difflib
 from collections.abc import Sequence
@@ -11,24 +12,27 @@ from omegaconf import OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from rayrag.config.checks import check_config, check_training
-from rayrag.config.schema import Config, TrainingConfig
+from rayrag.config.schema import MODES, Config, TrainingConfig
 from rayrag.errors import UserError, first_line
 
 PRESETS = Path(__file__).parent / "presets"
 
 # A mapping given for one of these stands for the whole; any other is merged into what is there.
 _REPLACED = ("questions", "generation.modes")
-_BUILT_IN_DETECTORS = {
-    "ots": {"model": "openai-community/roberta-base-openai-detector"},
-    "ft": {"data": "ft"},
-    "rad": {"data": "rad"},
+_START: dict[str, Any] = {
+    "detectors": {
+        "ots": {"model": "openai-community/roberta-base-openai-detector"},
+        "ft": {"data": "ft"},
+        "rad": {"data": "rad"},
+    },
+    "generation": {"modes": dict.fromkeys(MODES, 1.0)},
 }
 
 T = TypeVar("T")
 
 
 def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
-    tree: dict[str, Any] = {"detectors": {name: dict(value) for name, value in _BUILT_IN_DETECTORS.items()}}
+    tree = copy.deepcopy(_START)
     for layer in _layers(source, ()) if source else []:
         for key, value in layer.items():
             _assign(tree, str(key), value)
@@ -36,7 +40,7 @@ def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
         key, has_value, text = setting.partition("=")
         if not has_value or not key.strip():
             raise UserError(f"{setting!r} is not a setting: write key=value")
-        _assign(tree, key.strip(), _parse_value(text))
+        _assign(tree, key.strip(), text if key.startswith(("prompts.", "note")) else _parse_value(text))
     config = _typed(Config, _spelled_out(tree))
     check_config(config)
     for name in config.detectors:
@@ -98,7 +102,9 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
-    """Expand the short forms: one file for a list, `a,b` for a list, and null to remove an entry."""
+    """Expand the short forms: one file for a list, `a,b` for a list, modes left out, and null to remove an entry."""
+    if isinstance(tree.get("generation"), dict) and isinstance(modes := tree["generation"].get("modes"), dict | str):
+        tree["generation"]["modes"] = dict.fromkeys(MODES, 0) | ({modes: 1} if isinstance(modes, str) else modes)
     for key in ("corpus", "train_questions"):
         if not isinstance(tree.get(key), list | dict):
             tree[key] = [tree[key]] if tree.get(key) else []
@@ -110,8 +116,11 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
         tree["questions"] = {Path(str(file)).name.partition(".")[0]: file for file in files}
         if len(tree["questions"]) < len(files):
             raise UserError("questions: two files share a name. Name each, as in questions.nq=FILE")
+    budgets = isinstance(tree.get("resources"), dict) and tree["resources"].get("models")
     for key in ("generators", "detectors", "questions"):
         if isinstance(tree.get(key), dict):
+            for name in (name for name, value in tree[key].items() if value is None and isinstance(budgets, dict)):
+                cast(dict[str, Any], budgets).pop(name, None)
             tree[key] = {name: value for name, value in tree[key].items() if value is not None}
     return tree
 

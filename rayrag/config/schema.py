@@ -43,6 +43,11 @@ class GeneratorConfig(ModelConfig):
     top_p: float = 1.0
     presence_penalty: float = 0.0
     max_new_tokens: int = 128
+    base_url: str | None = None
+    api_key_env: str | None = None
+
+    def uses(self, backend: str) -> bool:
+        return self.backend == backend and not self.plugin
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,8 @@ class TrainingConfig:
     epochs: int = 1
     batch_size: int = 32
     learning_rate: float = 5e-5
+    warmup: float = 0.1
+    dropout: bool = True
     top_layers: int | None = None
     max_words: int = 96
     max_tokens: int = 512
@@ -138,6 +145,8 @@ class ModelResources:
     batch_size: int | None = None
     memory_gb: float | None = None
     tensor_parallel: int | None = None
+    concurrency: int = 16
+    billions: float | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +155,7 @@ class Resources:
 
     address: str | None = None
     cpus: int | None = None
+    gpus: int | None = None
     gpu_memory_gb: float | None = None
     shards: int | None = None
     retrievers: int = 1
@@ -153,7 +163,11 @@ class Resources:
     shard_documents: int = 250_000
     stall_minutes: float = 30.0
     checkpoint_seconds: float = 60.0
+    corpus_passages: int | None = None
     models: dict[str, ModelResources] = field(default_factory=dict)
+
+    def of(self, model: str) -> ModelResources:
+        return self.models.get(model, ModelResources())
 
 
 @dataclass(frozen=True)
@@ -173,6 +187,7 @@ class Config:
     human_at: list[int] = field(default_factory=lambda: [5, 20])
     reuse: bool = True
     reuse_from: str | None = None
+    fetch: bool = False
     index: IndexConfig = field(default_factory=IndexConfig)
     retriever: RetrieverConfig = field(default_factory=RetrieverConfig)
     reranker: RerankerConfig | None = None

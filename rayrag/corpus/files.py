@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from rayrag.corpus.downloads import download
 from rayrag.errors import UserError, first_line
 from rayrag.storage.location import Location
 
@@ -33,11 +34,15 @@ def format_of(file: Location) -> str | None:
     return suffixes[-1] if suffixes[-1] in TABLE_FORMATS else None
 
 
+def is_compressed(file: Location) -> bool:
+    return file.name.lower().rpartition(".")[2] in _DECOMPRESSORS
+
+
 def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]:
     files: list[Location] = []
     known = f"rayrag reads {', '.join(formats)}, plain or as {', '.join(_DECOMPRESSORS)}"
     for source in sources:
-        location = Location.of(source)
+        location = download(source)
         if not location.is_file() and not location.is_folder():
             raise UserError(f"{source}: no such file")
         found = [location] if location.is_file() else location.files()

@@ -16,13 +16,13 @@ _TEXT = ("question", "query", "qtext", "text")
 _ANSWERS = ("answers", "answer", "golden_answers", "possible_answers")
 
 
-def read_questions(source: str, dataset: str = "", need_answers: bool = True) -> list[Question]:
+def read_questions(source: str, dataset: str = "", need_answers: bool = True, use_ids: bool = True) -> list[Question]:
     """A question without an id gets its position in the source, from 1."""
     questions: dict[str, Question] = {}
     for file in find_files([source], TABLE_FORMATS):
         for row in read_rows(file, _TEXT, headerless=("question", "answers")):
             row.require(_TEXT)
-            identifier = row.text(_ID) or str(len(questions) + 1)
+            identifier = (use_ids and row.text(_ID)) or str(len(questions) + 1)
             question = Question(identifier, " ".join(row.text(_TEXT).split()), _answers(row), dataset)
             if not question.text:
                 raise row.error("the question is empty")

@@ -11,18 +11,28 @@ from rayrag.models.plugins import load_plugin
 
 def pin_generator(name: str, config: GeneratorConfig) -> Pinned[GeneratorConfig]:
     key = f"generators.{name}"
-    pinned = pin(key, config, "backend", "top_p", "presence_penalty")
+    settings = ("backend", "top_p", "presence_penalty")
+    if config.uses("openai"):
+        fields = ("model", "revision", "base_url", "options", *settings)
+        return Pinned(config, {field: getattr(config, field) for field in fields})
+    pinned = pin(key, config, *settings)
     checkpoint = pinned.checkpoint
-    if checkpoint and config.backend == "transformers":
-        is_causal = checkpoint.has_head("ForCausalLM") or checkpoint.has_head("LMHeadModel")
-        if not is_causal and "text_config" not in checkpoint.config:
-            raise UserError(f"{key}: {config.model} is not a causal language model")
+    if checkpoint and config.uses("transformers") and not checkpoint.is_generator:
+        raise UserError(f"{key}: {config.model} is not a causal language model")
     return pinned
 
 
-def load_generator(config: GeneratorConfig) -> Generator:
+def load_generator(config: GeneratorConfig, gpus: int = 1, gpu_share: float = 0.9, concurrency: int = 1) -> Generator:
     if config.plugin:
         return cast(Generator, load_plugin(config))
+    if config.uses("openai"):
+        from rayrag.generation.endpoint_backend import EndpointGenerator
+
+        return EndpointGenerator(config, concurrency)
+    if config.uses("vllm"):
+        from rayrag.generation.vllm_backend import VllmGenerator
+
+        return VllmGenerator(config, gpus, gpu_share)
     from rayrag.generation.transformers_backend import TransformersGenerator
 
     return TransformersGenerator(config)

@@ -7,6 +7,7 @@ from transformers import AutoModelForCausalLM, GenerationConfig, LogitsProcessor
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import UserError
+from rayrag.generation.prefill import can_prefill, prefill
 from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
@@ -61,9 +62,12 @@ class TransformersGenerator:
         inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
         width = inputs["input_ids"].shape[1]
         sampler = SeededSampler(requests, width, self._config.top_p, self._config.presence_penalty)
+        limit = requests[0].max_new_tokens
+        is_prefilled = can_prefill(self._model) and width > 1
         output = self._model.generate(
             **inputs.to(self._model.device),
-            max_new_tokens=requests[0].max_new_tokens,
+            past_key_values=prefill(self._model, prompts, limit) if is_prefilled else None,
+            max_new_tokens=limit,
             logits_processor=LogitsProcessorList([sampler]),
         )
         return list(self._tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))

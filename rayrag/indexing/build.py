@@ -20,6 +20,7 @@ from rayrag.errors import UserError
 from rayrag.indexing.source import CorpusSource
 from rayrag.retrieval.index import INDEX, passages_file, write_shard
 from rayrag.runtime.sharding import own_errors
+from rayrag.runtime.watchdog import watchdog
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, is_finished, write_manifest
 
@@ -43,16 +44,19 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
                 yield pa.table({"shard": [shard], **{name: [list(column)] for name, column in columns.items()}})
 
     # One row is one shard. Reading reserves no CPU, which also keeps Ray from fusing it with the writing.
+    # It is done on the driver's node, the only one that is sure to have the files.
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = 1
     with ray.data.DataContext.current(context):
         dataset = ray.data.from_arrow(pa.table({"start": [0]}))
-    dataset = dataset.map_batches(read_corpus, batch_size=None, batch_format="pyarrow", num_cpus=0)
+    dataset = dataset.map_batches(read_corpus, batch_size=None, batch_format="pyarrow", num_cpus=0, label_selector=here)
     write = partial(_write_shards, folder=folder, config=config.index)
     dataset = dataset.map_batches(write, batch_size=None, batch_format="pyarrow", num_cpus=1)
     dataset.set_name("index")
-    with own_errors():
+    with watchdog("index", config.resources.stall_minutes) as note_progress, own_errors():
         for row in dataset.iter_rows():
+            note_progress()
             log.info("index: wrote shard %d, %s passages", row["shard"] + 1, f"{row['passages']:,}")
 
     shards = [marker.read_json() for marker in (folder / "shards").files()]

@@ -7,6 +7,7 @@ from rayrag.config.loading import flatten
 from rayrag.config.schema import IndexConfig
 from rayrag.corpus.chunking import cut
 from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.downloads import download
 from rayrag.corpus.files import find_files
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
@@ -27,7 +28,7 @@ def find_corpus(sources: Sequence[str], config: IndexConfig) -> CorpusSource:
     if not sources:
         raise UserError("corpus is not set: give corpus=FILE, or an index")
     settings = flatten("index", config)
-    indexes = [folder for folder in map(Location.of, sources) if (folder / MANIFEST).is_file()]
+    indexes = [folder for folder in map(download, sources) if (folder / MANIFEST).is_file()]
     if indexes:
         if len(sources) > 1:
             raise UserError(f"corpus: {indexes[0]} is a rayrag folder, and cannot be combined with other sources")

@@ -7,12 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rayrag.errors import UserError, first_line
+from rayrag.errors import StageError, UserError, first_line
 from rayrag.hashing import fingerprint
 from rayrag.storage.location import Location
 
 # What transformers reads. A detector folder's own records are left out: they do not change a score.
-_MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model", ".jinja")
+_WEIGHTS = (".safetensors", ".bin")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja")
 _RECORDS = ("manifest.json", "detector.json")
 
 
@@ -28,6 +29,10 @@ class Checkpoint:
     def name(self) -> str:
         """A folder may move without becoming another model."""
         return "folder" if self.is_folder else self.model
+
+    @property
+    def is_generator(self) -> bool:
+        return self.has_head("ForCausalLM") or self.has_head("LMHeadModel") or "text_config" in self.config
 
     def has_head(self, suffix: str) -> bool:
         return any(name.endswith(suffix) for name in self.config.get("architectures") or [])
@@ -49,23 +54,56 @@ def find_checkpoint(key: str, model: str, revision: str | None) -> Checkpoint:
     return Checkpoint(str(folder), contents, (folder / "config.json").read_json(), is_folder=True)
 
 
-def pretrained_source(model: str | None, revision: str | None) -> tuple[str, str | None]:
-    """The name and revision to hand to `from_pretrained`."""
+def model_folder(model: str | None, revision: str | None) -> Path:
+    """The model's files on this node, downloaded if need be. Loading from a folder never asks the Hub."""
     assert model is not None
     if is_folder(model):
-        return str(Location.of(model).on_disk(revision or "")), None
-    return model, revision
+        return Location.of(model).on_disk(revision or "")
+    folder = _hub_config(model, model, revision).parent
+    if not _is_whole(folder):
+        from huggingface_hub import snapshot_download
+
+        # Weights come last, so that their presence vouches for the rest. A pickle is the last resort.
+        small = [f"*{suffix}" for suffix in _MODEL_FILES if suffix not in _WEIGHTS]
+        for patterns in (small, ["model*.safetensors"], ["pytorch_model*.bin"]):
+            try:
+                snapshot_download(model, revision=folder.name, allow_patterns=patterns, ignore_patterns=["*/*"])
+            except OSError as error:
+                raise StageError(f"cannot download {model}: {first_line(error):.200}") from None
+            if _is_whole(folder):
+                break
+    return folder
+
+
+def is_downloaded(checkpoint: Checkpoint | None) -> bool:
+    if checkpoint is None:
+        return False
+    return checkpoint.is_folder or _is_whole(
+        _hub_config(checkpoint.model, checkpoint.model, checkpoint.revision).parent
+    )
+
+
+def _is_whole(folder: Path) -> bool:
+    def has_weights(name: str) -> bool:
+        index = folder / f"{name}.index.json"
+        shards = json.loads(index.read_text())["weight_map"].values() if index.exists() else [name]
+        return all((folder / shard).exists() for shard in set(shards))
+
+    has_tokenizer = any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "vocab.*", "*.model"))
+    return has_tokenizer and (has_weights("model.safetensors") or has_weights("pytorch_model.bin"))
 
 
 @cache
 def _hub_config(key: str, model: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download
+    """The cache comes first: a model that is there needs no network, and does not move under a run."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import GatedRepoError
 
     try:
-        return Path(hf_hub_download(model, "config.json", revision=revision))
+        found = try_to_load_from_cache(model, "config.json", revision=revision)
+        return Path(found if isinstance(found, str) else hf_hub_download(model, "config.json", revision=revision))
     except GatedRepoError:
         cause = "is gated: accept its terms on the Hub, and set HF_TOKEN"
     except (OSError, ValueError) as error:
-        cause = f"is no folder, and was not found on the Hub or in its cache ({first_line(error):.120})"
+        cause = f"is no folder, and was not found on the Hub or in its cache ({first_line(error):.60})"
     raise UserError(f"{key}: {model} {cause}")

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from rayrag.config.schema import ModelConfig
-from rayrag.models.checkpoint import pretrained_source
+from rayrag.models.checkpoint import model_folder
 from rayrag.models.precision import cpu_dtype, gpu_dtype
 
 
@@ -15,11 +15,11 @@ def load_pretrained(
 ) -> tuple[Any, Any]:
     """The model, ready for inference, and its tokenizer."""
     transformers.logging.disable_progress_bar()
-    name, revision = pretrained_source(config.model, config.revision)
+    folder = model_folder(config.model, config.revision)
     on_gpu = torch.cuda.is_available()
     dtype = config.dtype
     if dtype == "auto":
         dtype = gpu_dtype(torch.cuda.get_device_capability()[0]) if on_gpu else cpu_dtype()
-    model = auto_class.from_pretrained(name, revision=revision, dtype=getattr(torch, dtype), **options)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    model = auto_class.from_pretrained(folder, dtype=getattr(torch, dtype), **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return model.to(device or ("cuda" if on_gpu else "cpu")).eval(), tokenizer

@@ -16,6 +16,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from rayrag.config.schema import Resources
 from rayrag.errors import RayragError, StageError, first_line
+from rayrag.runtime import dashboard
 from rayrag.runtime.cluster import cluster_nodes, live_nodes
 from rayrag.runtime.hardware import Node
 from rayrag.runtime.lane_runner import LaneRunner
@@ -34,6 +35,8 @@ class Tally:
     computed: int = 0
     waiting: int = 0
     seconds: float = 0.0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
 
 
 @dataclass
@@ -69,12 +72,15 @@ class Broker:
         self._arrival = asyncio.Event()
         self._failure: asyncio.Future[Any] = asyncio.Future()
         self._last_progress = time.monotonic()
+        self._on_gpus = any(node.gpus for node in nodes)
         self._arrange(nodes)
         self._watcher = self._spawn(self._watch({node.id for node in nodes}))
 
     async def call(self, spec: ModelSpec, keys: list[bytes], items: list[Item], requested: int) -> list[Any]:
         queue = self._queues.setdefault(spec.name, _Queue(spec))
         queue.spec = spec
+        if self._failure.done():
+            self._failure.result()
         queue.tally.requested += requested
         if not self._is_waiting():
             self._last_progress = time.monotonic()
@@ -154,7 +160,7 @@ class Broker:
         runner.activity, runner.is_calling = f"running {name} on {len(jobs)} inputs", True
         started = time.monotonic()
         try:
-            outputs = await actor.run.remote([job.item for job in jobs])
+            outputs, usage = await actor.run.remote([job.item for job in jobs])
         except BaseException:
             queue.jobs.extendleft(reversed(jobs))
             self._wake()
@@ -162,7 +168,8 @@ class Broker:
         finally:
             runner.is_calling = False
         if self._store:
-            self._store.commit({job.key: output for job, output in zip(jobs, outputs, strict=True)})
+            by_key = {job.key: output for job, output in zip(jobs, outputs, strict=True)}
+            self._store.commit(by_key, keep_empty=not runner.needs[name].is_remote)
         for job, output in zip(jobs, outputs, strict=True):
             self._in_flight.pop(job.key, None)
             job.output.set_result(output)
@@ -171,11 +178,19 @@ class Broker:
         queue.tally.computed += len(jobs)
         queue.tally.waiting -= len(jobs)
         queue.tally.seconds += self._last_progress - started
+        queue.tally.prompt_tokens += usage["prompt_tokens"]
+        queue.tally.completion_tokens += usage["completion_tokens"]
+        dashboard.count("inputs", len(jobs), model=name)
+        for kind, tokens in usage.items():
+            dashboard.count("tokens", tokens, model=name, kind=kind)
 
     async def _watch(self, node_ids: set[str]) -> None:
         lacks: list[str] = []
         while True:
             await asyncio.sleep(1)
+            for name, tally in (await self.tallies()).items():
+                dashboard.set_gauge("waiting_inputs", tally.waiting, model=name)
+                dashboard.set_gauge("reuse_rate", 1 - (tally.computed + tally.waiting) / tally.requested, model=name)
             if set(live_nodes()) != node_ids:
                 try:
                     nodes = await asyncio.to_thread(cluster_nodes)
@@ -191,8 +206,7 @@ class Broker:
     def _arrange(self, nodes: Sequence[Node]) -> list[str]:
         placement = place(self._needs, nodes, self._resources.gpu_memory_gb)
         # Keys name the dtype of the hardware that the run began on, so it does not move from GPUs to CPUs.
-        was_on_gpus = self._began_on_gpus = getattr(self, "_began_on_gpus", any(node.gpus for node in nodes))
-        self._run_only([lane for lane in placement.lanes if lane.gpus or not lane.node or not was_on_gpus])
+        self._run_only([lane for lane in placement.lanes if lane.gpus or not lane.node or not self._on_gpus])
         return placement.lacks
 
     def _run_only(self, lanes: Sequence[Lane]) -> None:

@@ -1,5 +1,6 @@
 """The actors of one lane: started when first needed, and evicted when another needs their memory."""
 
+import uuid
 from typing import Any
 
 import ray
@@ -8,7 +9,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from rayrag.runtime.cluster import on_node
 from rayrag.runtime.model_actor import ModelActor, ModelSpec
-from rayrag.runtime.placement import Lane
+from rayrag.runtime.placement import GPU_SHARE, Lane
 from rayrag.runtime.session import WORKER_ENVIRONMENT
 
 # Ray only counts GPUs. The placement group holds the card, and the lane's budgets divide its memory.
@@ -23,13 +24,12 @@ class LaneRunner:
         self.is_calling = False
         self._actors: dict[str, tuple[ModelSpec, Any]] = {}
         self._group: Any = None
-        self._started = 0
 
     def holds(self, name: str) -> bool:
         return name in self._actors
 
     def has_room_for(self, name: str) -> bool:
-        return self.lane.fits(self.needs[held] for held in {*self._actors, name})
+        return self.lane.fits([self.needs[held] for held in {*self._actors, name}])
 
     async def actor(self, spec: ModelSpec) -> Any:
         if self.holds(spec.name) and self._actors[spec.name][0] == spec:
@@ -37,14 +37,14 @@ class LaneRunner:
         self.evict(spec.name)
         while not self.has_room_for(spec.name):
             self.evict(max(self._actors, key=lambda held: self.needs[held].memory_gb))
-        options = await self._scheduling()
+        options = await self._scheduling(spec)
         self.activity = f"loading {spec.name}"
-        self._started += 1
         # No CPU is reserved: actors that hold every CPU starve Ray Data, and the job hangs.
         actor = (
             ray.remote(ModelActor)
             .options(
-                name=f"{spec.name}@{self.lane.name}#{self._started}-{id(self):x}",
+                name=f"{spec.name}@{self.lane.name}",
+                namespace=uuid.uuid4().hex,  # a killed actor's name stays taken for a while
                 num_cpus=0,
                 runtime_env={"env_vars": WORKER_ENVIRONMENT},
                 **options,
@@ -52,7 +52,9 @@ class LaneRunner:
             .remote()
         )
         self._actors[spec.name] = spec, actor
-        await actor.load.remote(spec, self.lane.threads)
+        lane = self.lane
+        share = GPU_SHARE * lane.budget_gb(self.needs[spec.name]) / lane.memory_gb if lane.gpus else 0
+        await actor.load.remote(spec, lane.threads, self._gpus_of(spec), share)
         return actor
 
     def evict(self, name: str) -> None:
@@ -66,7 +68,10 @@ class LaneRunner:
             remove_placement_group(self._group)
             self._group = None
 
-    async def _scheduling(self) -> dict[str, Any]:
+    def _gpus_of(self, spec: ModelSpec) -> int:
+        return self.needs[spec.name].tensor_parallel or 1
+
+    async def _scheduling(self, spec: ModelSpec) -> dict[str, Any]:
         lane = self.lane
         if not lane.gpus:
             return {"scheduling_strategy": on_node(lane.node)}
@@ -76,6 +81,6 @@ class LaneRunner:
         self.activity = f"waiting for {lane.gpus} GPU(s) that something else holds"
         await self._group.ready()
         return {
-            "num_gpus": lane.gpus if lane.gpus > 1 else _GPU_SLIVER,
+            "num_gpus": self._gpus_of(spec) if lane.gpus > 1 else _GPU_SLIVER,
             "scheduling_strategy": PlacementGroupSchedulingStrategy(self._group),
         }

@@ -3,9 +3,10 @@
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig
 from rayrag.detection.detectors import load_detector
@@ -24,42 +25,52 @@ class ModelSpec:
     config: ModelConfig
     fingerprint: str
     batch_size: int
+    concurrency: int
+    environment: dict[str, str] = field(repr=False)
+    """Keys that the driver has. They travel in memory only: a runtime environment would show in the dashboard."""
+
+
+class Output(NamedTuple):
+    values: list[Any]
+    usage: Counter[str]
 
 
 class ModelActor:
-    def load(self, spec: ModelSpec, threads: int) -> None:
+    def load(self, spec: ModelSpec, threads: int, gpus: int, gpu_share: float) -> None:
         """Not in __init__, where a failure would look like a crash and be retried."""
-        # Ray sets this to 1. torch reads it at import.
-        os.environ["OMP_NUM_THREADS"] = str(threads)
+        # Ray sets OMP_NUM_THREADS to 1, and torch reads it at import.
+        os.environ.update(spec.environment, OMP_NUM_THREADS=str(threads))
         self._spec = spec
-        self._call = _load(spec.config)
+        self._model: Any
+        match spec.config:
+            case GeneratorConfig() as config:
+                self._model = load_generator(config, gpus, gpu_share, spec.concurrency)
+            case RerankerConfig() as config:
+                self._model = load_reranker(config)
+            case DetectorConfig() as config:
+                self._model = load_detector(config)
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(threads)
 
-    def run(self, items: Sequence[Item]) -> list[Any]:
-        outputs = list(self._call(items))
-        name = self._spec.name
-        if len(outputs) != len(items):
-            raise StageError(f"{name} gave {len(outputs)} outputs for {len(items)} inputs")
-        if isinstance(self._spec.config, GeneratorConfig):
-            if not all(isinstance(output, str) for output in outputs):
-                raise StageError(f"{name} must reply with one string per request")
-            return outputs
-        scores = [float(output) for output in outputs]
-        if not all(map(math.isfinite, scores)):
-            raise StageError(f"{name} gave a score that is not a finite number")
-        return scores
+    def run(self, items: Sequence[Item]) -> Output:
+        before = Counter(getattr(self._model, "usage", ()))
+        values = self._generate(items) if isinstance(self._spec.config, GeneratorConfig) else self._score(items)
+        if len(values) != len(items):
+            raise StageError(f"{self._spec.name} gave {len(values)} outputs for {len(items)} inputs")
+        return Output(values, Counter(getattr(self._model, "usage", ())) - before)
 
+    def _generate(self, items: Sequence[Item]) -> list[str]:
+        replies = list(self._model.generate([Request(*item) for item in items]))
+        if not all(isinstance(reply, str) for reply in replies):
+            raise StageError(f"{self._spec.name} must reply with one string per request")
+        return replies
 
-def _load(config: ModelConfig) -> Callable[[Sequence[Item]], Sequence[Any]]:
-    if isinstance(config, GeneratorConfig):
-        generator = load_generator(config)
-        return lambda items: generator.generate([Request(*item) for item in items])
-    if isinstance(config, RerankerConfig):
-        reranker = load_reranker(config)
-        return lambda items: reranker.score([query for _, query in items], [text for text, _ in items])
-    assert isinstance(config, DetectorConfig)
-    detector = load_detector(config)
-    return lambda items: detector.score(
-        [text for text, _ in items], None if items[0][1] is None else [question for _, question in items]
-    )
+    def _score(self, items: Sequence[Item]) -> list[float]:
+        texts, questions = map(list, zip(*items, strict=True))
+        if isinstance(self._spec.config, RerankerConfig):
+            scores = self._model.score(questions, texts)
+        else:
+            scores = self._model.score(texts, None if questions[0] is None else questions)
+        if not all(map(math.isfinite, numbers := [float(score) for score in scores])):
+            raise StageError(f"{self._spec.name} gave a score that is not a finite number")
+        return numbers

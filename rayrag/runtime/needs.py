@@ -1,22 +1,42 @@
-"""Memory budgets."""
+"""Memory budgets, and the check that a cluster can meet them."""
 
-from rayrag.config.schema import GeneratorConfig, ModelConfig, ModelResources, Resources
+from collections.abc import Mapping, Sequence
+
+from rayrag.config.schema import GeneratorConfig, ModelConfig, Resources
 from rayrag.models.pinning import Pinned
-from rayrag.models.size import estimate_size
-from rayrag.runtime.hardware import GB
+from rayrag.models.size import Size, estimate_size
+from rayrag.runtime.hardware import GB, Node
 from rayrag.runtime.placement import Need
 
-_CACHED_TOKENS = 24_576
+_CACHED_TOKENS = 32_768
 _WORKING_GB = 1.0
+_VLLM_WORKING_GB = 2.5
+_CACHE_PER_PARAMETER = 8e-6  # that of Llama 3.1 8B, for a model whose config is not at hand
 
 
-def need_of(name: str, pinned: Pinned[ModelConfig], resources: Resources, dtype: str) -> Need:
-    stated = resources.models.get(name, ModelResources())
-    config = pinned.config
-    memory = _WORKING_GB
+def common_dtype(nodes: Sequence[Node]) -> str:
+    """One dtype for all replicas, as it is part of every stored output's key."""
+    with_gpus = [node for node in nodes if node.gpus]
+    dtypes = {node.dtype for node in with_gpus or nodes if node.gpus or node.cpus}
+    return dtypes.pop() if len(dtypes) == 1 else "float16" if with_gpus else "float32"
+
+
+def size_of(name: str, pinned: Pinned[ModelConfig], resources: Resources) -> Size:
     if pinned.checkpoint:
-        size = estimate_size(pinned.checkpoint.config)
-        cache = size.cached_per_token * _CACHED_TOKENS if isinstance(config, GeneratorConfig) else 0
-        width = 4 if (dtype if config.dtype == "auto" else config.dtype) == "float32" else 2
-        memory += (size.parameters + cache) * width / GB
-    return Need(name, stated.memory_gb or memory, stated.replicas, stated.tensor_parallel)
+        return estimate_size(pinned.checkpoint.config)
+    parameters = (resources.of(name).billions or 0) * 1e9
+    return Size(parameters, parameters * _CACHE_PER_PARAMETER)
+
+
+def needs_of(models: Mapping[str, Pinned[ModelConfig]], resources: Resources, dtype: str) -> list[Need]:
+    needs = []
+    for name, pinned in models.items():
+        config, stated = pinned.config, resources.of(name)
+        size = size_of(name, pinned, resources)
+        is_generator = isinstance(config, GeneratorConfig)
+        is_vllm, is_remote = (isinstance(config, GeneratorConfig) and config.uses(b) for b in ("vllm", "openai"))
+        width = 4 if (dtype if config.dtype == "auto" else config.dtype) == "float32" and not is_vllm else 2
+        numbers = size.parameters + is_generator * size.cached_per_token * _CACHED_TOKENS
+        memory = stated.memory_gb or numbers * width / GB + (_VLLM_WORKING_GB if is_vllm else _WORKING_GB)
+        needs.append(Need(name, memory, stated.replicas, stated.tensor_parallel, is_vllm, is_remote))
+    return needs

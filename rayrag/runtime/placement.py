@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rayrag.runtime.hardware import Node
 
@@ -18,7 +18,7 @@ class Need:
     replicas: int | None = None
     """At most this many. None: as many as there are GPUs, or one per node without GPUs."""
     tensor_parallel: int | None = None
-    can_split: bool = False
+    is_vllm: bool = False
     is_remote: bool = False
 
 
@@ -33,14 +33,26 @@ class Lane:
     gpus: int = 0
     threads: int = 1
 
-    def fits(self, needs: Iterable[Need]) -> bool:
-        """Whether these can be loaded together. A model that spans several GPUs has them to itself."""
-        needs = list(needs)
-        return len(needs) == 1 or (self.gpus <= 1 and sum(need.memory_gb for need in needs) <= self.memory_gb)
-
     @property
     def takes_turns(self) -> bool:
-        return not self.fits(self.needs)
+        """A model that spans several GPUs has them to itself."""
+        return len(self.needs) > 1 and (self.gpus > 1 or sum(need.memory_gb for need in self.needs) > self.memory_gb)
+
+    def fits(self, needs: Sequence[Need]) -> bool:
+        """Whether these of its models can be loaded together."""
+        if len(needs) == 1 or not self.takes_turns:
+            return True
+        return self.gpus <= 1 and sum(map(self.budget_gb, needs)) <= self.memory_gb + 1e-6
+
+    def budget_gb(self, need: Need) -> float:
+        """vLLM engines divide what is spare, as they turn it into larger batches."""
+        if not need.is_vllm:
+            return need.memory_gb
+        company = (
+            [need] if self.gpus > 1 else [n for n in self.needs if not self.takes_turns or not n.is_vllm or n == need]
+        )
+        spare = self.memory_gb - sum(other.memory_gb for other in company)
+        return need.memory_gb + max(0, spare) / sum(other.is_vllm for other in company)
 
 
 @dataclass
@@ -93,7 +105,9 @@ def _on_cpus(needs: list[Need], nodes: list[Node]) -> Placement:
         placement.lanes.append(Lane(name, node.id, members, memory, threads=threads))
     for need in needs:
         room = min(lane.memory_gb for lane in placement.lanes if need in lane.needs)
-        if need.memory_gb > room:
+        if need.is_vllm:
+            placement.lacks.append(f"{need.name} runs on vLLM, which needs a GPU ({need.memory_gb:.0f} GB)")
+        elif need.memory_gb > room:
             placement.lacks.append(
                 f"{need.name} needs {need.memory_gb:.0f} GB; there is no GPU, and {room:.0f} GB of RAM"
             )
@@ -118,8 +132,9 @@ def _pack(needs: list[Need], budget: float, widest: int) -> tuple[list[_Group], 
     groups: list[_Group] = []
     lacks = []
     for need in sorted(needs, key=lambda need: -need.memory_gb):
-        least = 1 << max(0, math.ceil(math.log2(need.memory_gb / budget))) if need.can_split else 1
+        least = 1 << max(0, math.ceil(math.log2(need.memory_gb / budget))) if need.is_vllm else 1
         gpus = need.tensor_parallel or least
+        need = replace(need, tensor_parallel=gpus)
         if gpus > widest or need.memory_gb > gpus * budget:
             lacks.append(
                 f"{need.name} needs {need.memory_gb:.0f} GB on {gpus} GPU(s) of one node; "

@@ -1,7 +1,9 @@
 """The driver's handle on the models of one command."""
 
 import logging
+import os
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,7 +17,6 @@ from rayrag.config.schema import (
     DetectorConfig,
     GeneratorConfig,
     ModelConfig,
-    ModelResources,
     RerankerConfig,
 )
 from rayrag.errors import UserError
@@ -24,10 +25,11 @@ from rayrag.models.pinning import Pinned
 from rayrag.runtime.broker import Broker, Tally
 from rayrag.runtime.cluster import cluster_nodes, on_node
 from rayrag.runtime.model_actor import ModelSpec
-from rayrag.runtime.needs import need_of
+from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.placement import place
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
 from rayrag.runtime.proxies import RemoteDetector, RemoteGenerator, RemoteReranker
+from rayrag.runtime.sharding import own_errors
 from rayrag.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -41,19 +43,18 @@ class ModelPool:
         """`models` sizes each name's place. A detector that is yet to be trained is sized by its base."""
         self._config = config
         self.nodes = cluster_nodes()
-        working = [node for node in self.nodes if node.gpus] or [node for node in self.nodes if node.cpus]
-        self.on_gpus = any(node.gpus for node in working)
-        dtypes = {node.dtype for node in working}
-        self.dtype = dtypes.pop() if len(dtypes) == 1 else "float16" if self.on_gpus else "float32"
-        needs = [need_of(name, model, config.resources, self.dtype) for name, model in models.items()]
+        self.on_gpus = any(node.gpus for node in self.nodes)
+        self.dtype = common_dtype(self.nodes)
+        needs = needs_of(models, config.resources, self.dtype)
         if lacks := place(needs, self.nodes, config.resources.gpu_memory_gb).lacks:
-            raise UserError(f"the cluster is too small: {'; '.join(lacks)}")
+            raise UserError(f"not enough hardware: {'; '.join(lacks)}")
         borrowed = [Location.of(config.reuse_from) / "work"] if config.reuse_from else []
         # On the driver's node, so that the two fail together and a new driver finds one writer only.
         options = {"num_cpus": 0, "scheduling_strategy": on_node(), "max_concurrency": 10_000}
-        self._broker = ray.remote(Broker).options(name=f"broker-{id(self):x}", **options).remote()
+        self._broker = ray.remote(Broker).options(name="broker", namespace=uuid.uuid4().hex, **options).remote()
         stores = [work, *borrowed] if config.reuse else []
-        ray.get(self._broker.start.remote(stores, needs, self.nodes, config.resources))
+        with own_errors():
+            ray.get(self._broker.start.remote(stores, needs, self.nodes, config.resources))
 
     def reranker(self, model: Pinned[RerankerConfig]) -> RemoteReranker:
         return RemoteReranker(*self._proxy("reranker", model))
@@ -65,7 +66,11 @@ class ModelPool:
         return RemoteGenerator(*self._proxy(name, model))
 
     def tallies(self) -> dict[str, Tally]:
-        return dict(ray.get(self._broker.tallies.remote(), timeout=60))
+        """Empty when the broker is gone: that failure reaches the driver through its callers."""
+        try:
+            return dict(ray.get(self._broker.tallies.remote(), timeout=10))
+        except RayError:
+            return {}
 
     def release_gpus(self) -> None:
         if self.on_gpus:
@@ -80,9 +85,14 @@ class ModelPool:
         config, identity = model.config, model.identity
         if identity.get("dtype") == "auto":
             config, identity = replace(config, dtype=self.dtype), identity | {"dtype": self.dtype}
-        stated = self._config.resources.models.get(name, ModelResources()).batch_size
-        batch_size = stated or _BATCH_SIZES[isinstance(config, GeneratorConfig), self.on_gpus]
-        spec = ModelSpec(name, config, fingerprint(type(config).__name__, identity), batch_size)
+        stated = self._config.resources.of(name)
+        batch_size = _BATCH_SIZES[isinstance(config, GeneratorConfig), self.on_gpus]
+        secrets = ["HF_TOKEN"]
+        if isinstance(config, GeneratorConfig) and config.uses("openai"):
+            batch_size, secrets = 8 * stated.concurrency, [config.api_key_env or ""]
+        environment = {variable: os.environ[variable] for variable in secrets if variable in os.environ}
+        key = fingerprint(type(config).__name__, identity)
+        spec = ModelSpec(name, config, key, stated.batch_size or batch_size, stated.concurrency, environment)
         return self._broker, spec, self._config.reuse
 
 
@@ -102,10 +112,8 @@ def model_pool(config: Config, models: Mapping[str, Pinned[ModelConfig]], work: 
 
 def _report(pool: ModelPool, done: threading.Event) -> None:
     while not done.wait(HEARTBEAT_SECONDS):
-        with suppress(RayError):
-            waiting = [_waiting(name, tally) for name, tally in pool.tallies().items() if tally.waiting]
-            if waiting:
-                log.info("  %s", "; ".join(waiting))
+        if waiting := [_waiting(name, tally) for name, tally in pool.tallies().items() if tally.waiting]:
+            log.info("  %s", "; ".join(waiting))
 
 
 def _waiting(name: str, tally: Tally) -> str:

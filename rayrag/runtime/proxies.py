@@ -10,6 +10,7 @@ import ray
 from rayrag.generation.protocol import Request
 from rayrag.hashing import digest
 from rayrag.runtime.model_actor import Item, ModelSpec
+from rayrag.runtime.sharding import own_errors
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class _Proxy:
         # Longest first, so that each of the broker's batches has little padding.
         sent = sorted(dict.fromkeys(items) if self.reuse else items, key=lambda item: -len(item[0]))
         keys = [digest(self.spec.fingerprint, item) for item in sent]
-        outputs = ray.get(self.broker.call.remote(self.spec, keys, sent, len(items)))
+        with own_errors():
+            outputs = ray.get(self.broker.call.remote(self.spec, keys, sent, len(items)))
         by_item = dict(zip(sent, outputs, strict=True))
         return [by_item[item] for item in items]
 

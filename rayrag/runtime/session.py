@@ -91,6 +91,7 @@ def _embedded(resources: Resources) -> Iterator[None]:
                 ray.init(
                     "local",
                     num_cpus=resources.cpus,
+                    num_gpus=resources.gpus,
                     include_dashboard=False,
                     log_to_driver=False,
                     logging_level=logging.ERROR,

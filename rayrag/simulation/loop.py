@@ -1,5 +1,6 @@
 """The driver's side of the simulation: advance all arms together, and commit each loop."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,11 +11,15 @@ import pyarrow as pa
 from rayrag.corpus.records import Question
 from rayrag.errors import StageError
 from rayrag.generation.writing import ENOUGH_TO_JUDGE, require_usable
+from rayrag.runtime import dashboard
 from rayrag.runtime.progress import Progress
 from rayrag.runtime.sharding import map_shards
+from rayrag.simulation.scoring import human_share
 from rayrag.simulation.step import Outcome, System, step
 from rayrag.simulation.tables import SCHEMAS, RunTables
 from rayrag.storage.manifest import Identity
+
+log = logging.getLogger(__name__)
 
 
 def simulate(
@@ -42,6 +47,17 @@ def simulate(
                 "seconds": (time.monotonic() - started) / len(behind),
             }
             tables.commit(arm, loop, outcome.tables, counts | facts | {"identity": identities[arm]})
+        _announce(loop, outcomes)
+
+
+def _announce(loop: int, outcomes: Mapping[str, Outcome]) -> None:
+    shares = []
+    for arm, outcome in outcomes.items():
+        dashboard.set_gauge("loop", loop, arm=arm)
+        if (share := human_share(outcome.tables["candidates"].to_pandas(), 20)) is not None:
+            dashboard.set_gauge("human_at_20", share, arm=arm)
+            shares.append(f"{arm} {share:.1%}")
+    log.info("  Human@20: %s", ", ".join(shares) or "nothing was kept")
 
 
 def _joined(outcomes: list[Outcome]) -> Outcome:

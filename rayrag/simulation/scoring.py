@@ -37,6 +37,13 @@ def score_run(tables: RunTables, questions: Sequence[Question], human_at: Sequen
     return pd.DataFrame(rows, columns=["arm", "loop", "dataset", "metric", *Estimate._fields])
 
 
+def human_share(candidates: pd.DataFrame, k: int) -> float | None:
+    """Human@k alone, for a loop that has just ended."""
+    index = pd.MultiIndex.from_frame(candidates[_KEY].drop_duplicates())
+    shares, present = dict(_retrieval(candidates, index, [k]))[f"human@{k}"]
+    return float(shares[present].mean()) if present.any() else None
+
+
 def _retrieval(candidates: pd.DataFrame, index: pd.MultiIndex, human_at: Sequence[int]) -> Iterator[tuple[str, Ratio]]:
     kept = candidates[candidates.kept]
     place = kept.groupby(_KEY).cumcount()

@@ -101,7 +101,8 @@ class Location:
         return state.hexdigest()
 
     @contextmanager
-    def _partial(self) -> Iterator[Path]:
+    def appearing(self) -> Iterator[Path]:
+        """A hidden path to write, which becomes this local file if the block ends well."""
         target = Path(self.path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
@@ -119,7 +120,7 @@ class Location:
             with self.filesystem.open_output_stream(self.path, compression=None) as stream:
                 stream.write(data)
             return
-        with self._partial() as partial:
+        with self.appearing() as partial:
             partial.write_bytes(data)
 
     def write_json(self, value: object) -> None:
@@ -144,7 +145,7 @@ class Location:
         for file in [self] if self.is_file() else self.files():
             copy = Location(str(root / file.path))
             if not copy.is_file():
-                with copy._partial() as partial, partial.open("wb") as sink, file.open() as source:
+                with copy.appearing() as partial, partial.open("wb") as sink, file.open() as source:
                     shutil.copyfileobj(source, sink, _CHUNK_BYTES)
         return root / self.path
 

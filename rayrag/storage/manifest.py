@@ -72,6 +72,8 @@ def begin(folder: Location, kind: str, identity: Identity, *parts: str) -> None:
 @contextmanager
 def claim(folder: Location, kind: str) -> Iterator[None]:
     """Become the folder's only writer. A folder that holds someone else's files is never taken over."""
+    if "/runtime_resources/working_dir_files/" in folder.uri:
+        raise UserError("in a Ray job, --out must be absolute or an s3:// URI: Ray deletes the job's own folder")
     if folder.is_file():
         raise UserError(f"--out {folder} is a file; give a folder")
     if read_manifest(folder, kind) is None and folder.files():

@@ -26,10 +26,10 @@ class WorkStore:
             for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
                 self.values.setdefault(key, json.loads(value))
 
-    def commit(self, outputs: dict[bytes, Any]) -> None:
+    def commit(self, outputs: dict[bytes, Any], keep_empty: bool = True) -> None:
         new = {key: value for key, value in outputs.items() if key not in self.values}
-        # An empty reply may be a passing fault of the server, so a later run asks again.
-        lasting = {key: json.dumps(value) for key, value in new.items() if value != ""}
+        # An endpoint's empty reply may be a passing fault, which a later run should not inherit.
+        lasting = {key: json.dumps(value) for key, value in new.items() if keep_empty or value != ""}
         if lasting:
             table = pa.table({"key": pa.array(lasting, pa.binary(16)), "value": list(lasting.values())})
             (self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(table)

@@ -96,15 +96,19 @@ class Study:
             detectors=config.detectors | ready,
         )
 
-    def check_run(self) -> dict[str, Identity]:
-        """The identity of each arm, which takes every input and model to compute."""
+    def check_settings(self) -> None:
+        """What a run needs and the other commands do not."""
         config = self.config
-        if not config.questions:
-            raise UserError("questions is not set: give questions=FILE")
-        if config.generators and not config.loop_generators:
+        for key in ("corpus", "questions", "generators"):
+            if not getattr(config, key):
+                raise UserError(f"{key} is not set: see the demo preset for an example")
+        if not config.loop_generators:
             raise UserError("generators: at least one must have in_loop=true")
         self.check_reuse()
-        return {arm: self.loop_identity | self._arm_identity(arm) for arm in config.arms}
+
+    def arm_identities(self) -> dict[str, Identity]:
+        """These take every input and every model to compute, and so check them all."""
+        return {arm: self.loop_identity | self._arm_identity(arm) for arm in self.config.arms}
 
     def check_reuse(self) -> None:
         earlier = self.config.reuse_from
@@ -115,8 +119,7 @@ class Study:
 
     def data_identity(self, data: str) -> Identity:
         config = self.config
-        generators = self.generators
-        identity = self._writing_identity([config.synthesis_generator] if generators else [], "question")
+        identity = self._writing_identity([config.synthesis_generator] if self.generators else [], "question")
         identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": config.synthesis_generator}
         identity["synthesis.data"] = "rad" if data == "rad-2" else data
         identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
@@ -132,8 +135,8 @@ class Study:
     def loop_identity(self) -> Identity:
         config = self.config
         judge = config.judge.generator
-        identity = self._writing_identity(list(config.loop_generators), "answer", *(["judge"] if judge else []))
-        identity["generators"] = list(config.loop_generators)
+        identity: Identity = {"generators": list(config.loop_generators), "judge.generator": judge}
+        identity |= self._writing_identity(list(config.loop_generators), "answer", *(["judge"] if judge else []))
         identity |= self._settings("candidates", "generation", *(["judge"] if judge else []))
         identity |= flatten("reranker", self.reranker and self.reranker.identity)
         return identity | (flatten(f"generators.{judge}", self.generators[judge].identity) if judge else {})

@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
+from rayrag.config.schema import DetectorConfig
+from rayrag.detection.detectors import PinnedDetector, pin_detector
 from rayrag.detection.folder import DETECTOR
 from rayrag.errors import UserError
 from rayrag.retrieval.index import INDEX
@@ -30,6 +32,13 @@ class RunFolder:
 
     def data(self, arm: str) -> Location:
         return self.location / f"data/{self._study.detector_identity(arm)['synthesis.data']}"
+
+    def trained_detector(self, arm: str) -> PinnedDetector:
+        pinned = pin_detector(f"detectors.{arm}", DetectorConfig(model=str(self.detector(arm))))
+        used = self.tables.marker(arm, 1)["identity"]["weights"] if arm in self.tables.committed() else None
+        if used not in (None, pinned.model.config.revision):
+            raise UserError(f"{self.detector(arm)} is not the detector that the finished loops of {arm} used")
+        return pinned
 
     def refuse_changes(self, identities: Mapping[str, Identity]) -> None:
         """Arms that this command does not list still share the run's questions, corpus and models."""
@@ -66,11 +75,11 @@ class RunFolder:
         ]
         (self.location / "questions.parquet").write_table(pa.Table.from_pylist(rows))
 
-    def write_manifest(self, finished: bool, calls: Mapping[str, Any]) -> None:
+    def write_manifest(self, finished: bool, calls: Mapping[str, Any] | None = None) -> None:
         """`calls`: this command's model calls, which are added to those of earlier ones."""
         earlier = read_manifest(self.location, RUN) or {}
         totals = earlier.get("model_calls", {})
-        for name, tally in calls.items():
+        for name, tally in (calls or {}).items():
             new = {key: value for key, value in dataclasses.asdict(tally).items() if key != "waiting"}
             totals[name] = {key: round(totals.get(name, {}).get(key, 0) + value, 1) for key, value in new.items()}
         markers = [marker for _, _, marker in self.tables.markers()]

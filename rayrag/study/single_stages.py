@@ -13,6 +13,7 @@ from rayrag.runtime.session import ray_session
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished
 from rayrag.study.preflight import Study
+from rayrag.study.readiness import files_for_actors, require_generators
 from rayrag.training.base import pin_base, training_identity
 from rayrag.training.examples import DATA, read_examples
 from rayrag.training.recipe import Recipe
@@ -26,7 +27,9 @@ def index(config: Config, out: Location) -> None:
         if not is_finished(out, INDEX, corpus.identity):
             with ray_session(config.resources):
                 from rayrag.indexing.build import build_index
+                from rayrag.runtime.visibility import require_shared
 
+                require_shared(out, {})
                 build_index(corpus, config, out)
 
 
@@ -36,11 +39,12 @@ def synthesize(config: Config, out: Location) -> None:
     identity = study.data_identity(config.synthesis.data)
     with claim(out, DATA):
         if not is_finished(out, DATA, identity):
+            models = {config.synthesis_generator: study.generators[config.synthesis_generator]}
+            require_generators(models)
             with ray_session(config.resources):
                 from rayrag.study.stages import open_stages
 
-                name = config.synthesis_generator
-                with open_stages(study, {name: study.generators[name]}, out) as stages:
+                with open_stages(study, models, out) as stages:
                     stages.synthesize(config.synthesis.data, out)
 
 
@@ -55,7 +59,9 @@ def train(data: str, config: Config, out: Location) -> None:
         if not is_finished(out, DETECTOR, identity):
             with ray_session(config.resources):
                 from rayrag.runtime.pool import model_pool
+                from rayrag.runtime.visibility import require_shared
                 from rayrag.training.detector import train_detector
 
+                require_shared(out, files_for_actors({DETECTOR: base}, None))
                 with model_pool(config, {DETECTOR: base}, out / "training/work") as pool:
                     train_detector(DETECTOR, recipe, splits, base, pool, config.resources, out, identity)

@@ -16,11 +16,13 @@ from rayrag.models.pinning import Pinned
 from rayrag.retrieval.index import Index
 from rayrag.runtime.corpus_actor import RemoteCorpus, remote_corpus
 from rayrag.runtime.pool import ModelPool, model_pool
+from rayrag.runtime.visibility import require_shared
 from rayrag.simulation.arms import Arm, Filtered, Oracle, Unfiltered
 from rayrag.simulation.step import System
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import is_finished
 from rayrag.study.preflight import Study
+from rayrag.study.readiness import files_for_actors
 from rayrag.training.detector import train_detector
 from rayrag.training.examples import CALIBRATION, DATA, read_examples
 from rayrag.training.recipe import Recipe
@@ -95,5 +97,6 @@ class Stages:
 
 @contextmanager
 def open_stages(study: Study, models: Mapping[str, Pinned[ModelConfig]], folder: Location) -> Iterator[Stages]:
+    require_shared(folder, files_for_actors(models, study.corpus.index))
     with ExitStack() as stack:
         yield Stages(study, stack.enter_context(model_pool(study.config, models, folder / "work")), folder, stack)

@@ -15,7 +15,7 @@ def pin_base(config: TrainingConfig) -> Pinned[DetectorConfig]:
     pinned = pin("training.base", DetectorConfig(model=config.base, revision=config.revision))
     checkpoint = pinned.checkpoint
     assert checkpoint is not None
-    if checkpoint.has_head("ForCausalLM") or checkpoint.has_head("LMHeadModel"):
+    if checkpoint.is_generator:
         raise UserError(f"training.base: {config.base} is a generator; give an encoder such as RoBERTa")
     has_head = checkpoint.has_head("ForSequenceClassification")
     label = llm_label("training", checkpoint, config.llm_label) if has_head else 1

@@ -53,11 +53,11 @@ def fine_tune(arguments: dict[str, Any]) -> None:
     _freeze_lower_layers(model, job.config.top_layers)
     trained = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
     optimizer = torch.optim.AdamW(trained.values(), job.config.learning_rate, weight_decay=0.0, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimizer, 0, len(job.batches))
+    schedule = get_linear_schedule_with_warmup(optimizer, int(job.config.warmup * len(job.batches)), len(job.batches))
     losses = _restore(model, optimizer, schedule)
-    replica = ray.train.torch.prepare_model(model.train(), move_to_device=False)
+    replica = ray.train.torch.prepare_model(model.train(job.config.dropout), move_to_device=False)
 
-    saved_at = time.monotonic()
+    saved_at, noted_at = time.monotonic(), 0.0
     for step in range(len(losses), len(job.batches)):
         torch.manual_seed(job.seed + step * workers + rank)  # dropout is the same after a restart
         with torch.autocast(device.type, torch.bfloat16, enabled=job.in_bfloat16):
@@ -82,8 +82,10 @@ def fine_tune(arguments: dict[str, Any]) -> None:
             }
             _report(losses, state | {"losses": losses} if rank == 0 else None)
             saved_at = time.monotonic()
-        elif step % max(1, len(job.batches) // 20) == 0:
-            _report(losses, None)
+        # Not through ray.train.report, which holds the workers until the controller's next poll.
+        if rank == 0 and time.monotonic() - noted_at > 1:
+            (job.out / "training/step.json").write_json({"step": step + 1, "loss": losses[-1]})
+            noted_at = time.monotonic()
     if rank == 0:
         _publish(model, tokenizer, losses, job.out)
 

@@ -1,13 +1,11 @@
 """Fine-tuning as a Ray Train run, which resumes from its last checkpoint."""
 
 import logging
-import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import ray
 from ray.train import (
@@ -16,7 +14,6 @@ from ray.train import (
     RunConfig,
     ScalingConfig,
     TrainingFailedError,
-    UserCallback,
 )
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
@@ -26,6 +23,7 @@ from rayrag.errors import StageError
 from rayrag.runtime.cluster import cluster_nodes
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, Progress
 from rayrag.runtime.session import WORKER_ENVIRONMENT
+from rayrag.runtime.watchdog import watchdog
 from rayrag.storage.location import Location
 from rayrag.training.fine_tuning import FineTuning, fine_tune
 
@@ -42,24 +40,15 @@ class _OneMachine(TorchConfig):
         return _NoRendezvous
 
 
-class _NoteStep(UserCallback):
-    """Runs in Ray Train's controller, and leaves the step where the driver looks for it."""
-
-    def __init__(self, file: Location) -> None:
-        self._file = file
-
-    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
-        self._file.write_json(metrics[0])
-
-
 def launch(name: str, job: FineTuning, resources: Resources) -> None:
     """There are never more workers than the cluster or a batch can feed."""
     nodes = cluster_nodes()
     cards = sum(node.gpus for node in nodes if node.gpu_memory_gb)
     workers = min(resources.train_workers, cards or resources.train_workers, *map(len, job.batches))
+    cpus = sum(node.cpus for node in nodes)
     scratch = job.out / "training"
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as meeting_place, _showing(name, scratch / "step.json", job):
+    with tempfile.TemporaryDirectory() as meeting_place, _following(name, scratch / "step.json", job, resources):
         is_one_machine = len(nodes) == 1
         threads = max(1, max(node.cpus for node in nodes) // workers)
         job = replace(job, threads=threads, meeting_place=meeting_place if is_one_machine else None)
@@ -70,7 +59,7 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
             scaling_config=ScalingConfig(
                 num_workers=workers,
                 use_gpu=bool(cards),
-                resources_per_worker={"GPU": 1} if cards else {"CPU": min(1, sum(n.cpus for n in nodes) / workers / 2)},
+                resources_per_worker={"GPU": 1} if cards else {"CPU": min(1, round(cpus / workers / 2, 3))},
             ),
             run_config=RunConfig(
                 name=f"train-{name}",
@@ -79,7 +68,6 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
                 checkpoint_config=CheckpointConfig(num_to_keep=1),
                 failure_config=FailureConfig(max_failures=2),
                 worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
-                callbacks=[_NoteStep(scratch / "step.json")],
             ),
         )
         try:
@@ -91,22 +79,21 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
 
 
 @contextmanager
-def _showing(name: str, step_file: Location, job: FineTuning) -> Iterator[None]:
+def _following(name: str, step_file: Location, job: FineTuning, resources: Resources) -> Iterator[None]:
     progress = Progress(f"train {name}", "step", len(job.batches))
     done = threading.Event()
 
-    def show() -> None:
+    def follow(note_progress: Callable[[], None]) -> None:
         last = None
         while not done.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):
                 if (step := step_file.read_json()["step"]) != last:
+                    note_progress()
                     progress.begin(last := step)
 
-    threading.Thread(target=show, daemon=True).start()
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    finally:
-        done.set()
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_interrupt)
+    with watchdog(f"training {name}", resources.stall_minutes) as note_progress:
+        threading.Thread(target=follow, args=(note_progress,), daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()

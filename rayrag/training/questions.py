@@ -18,7 +18,7 @@ _TRIES = 3
 
 def given_questions(config: Config, evaluated: Sequence[Question], unsampled: Sequence[Question]) -> list[Question]:
     """One draw from all of `train_questions`, so each file has a share in proportion to its size."""
-    pool = [q for source in config.train_questions for q in read_questions(source, need_answers=False)]
+    pool = [q for source in config.train_questions for q in read_questions(source, need_answers=False, use_ids=False)]
     chosen = _new(shuffled(pool or unsampled, config.question_seed), evaluated)
     return chosen[: config.synthesis.num_questions]
 

@@ -39,7 +39,8 @@ def test_a_file_extends_a_preset_and_settings_win(tmp_path):
 
 def test_questions_and_modes_replace_those_of_the_preset():
     config = load_config("demo", ["questions=data/nq.test.jsonl", "generation.modes={dr: 1}"])
-    assert (config.questions, config.generation.modes) == ({"nq": "data/nq.test.jsonl"}, {"dr": 1})
+    assert config.questions == {"nq": "data/nq.test.jsonl"}
+    assert config.generation.modes == {"dg": 0, "rag": 0, "dr": 1, "qcr": 0}
 
 
 def test_one_modes_weight_changes_alone():

@@ -28,7 +28,9 @@ def test_parents_come_from_the_filtered_context(rows):
 
 def test_arms_with_the_same_context_write_the_same_passages(rows):
     first = rows["generated"].query("loop == 1").groupby("arm").passage_id.agg(list)
-    assert first["none"] == first["oracle"] != first["ots"]
+    assert first["none"] == first["oracle"]
+    last = rows["generated"].query("loop == 3").groupby(["mode", "arm"]).passage_id.agg(list)
+    assert last["dg", "none"] == last["dg", "oracle"] and last["rag", "none"] != last["rag", "oracle"]
 
 
 def test_unusable_text_is_counted_and_not_indexed(rows, finished_run):

@@ -12,7 +12,7 @@ def test_the_first_value_wins_and_an_empty_reply_is_not_kept(tmp_path):
     own, other = Location.of(tmp_path / "own"), Location.of(tmp_path / "other")
     WorkStore(other).commit({ONE: 0.2})
     store = WorkStore(own)
-    store.commit({ONE: 0.1 + 0.2, TWO: ""})
+    store.commit({ONE: 0.1 + 0.2, TWO: ""}, keep_empty=False)
     store.commit({ONE: 0.9})
     assert store.values == {ONE: 0.1 + 0.2, TWO: ""}
     assert WorkStore(own, [other]).values == {ONE: 0.1 + 0.2}

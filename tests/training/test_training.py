@@ -1,8 +1,12 @@
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pandas as pd
+import psutil
 import pytest
+import torch
 from transformers import pipeline
 
 from rayrag.config.loading import load_config
@@ -14,7 +18,7 @@ from rayrag.metrics.detection import ranking_metrics
 from rayrag.training.examples import read_examples
 from rayrag.training.recipe import Recipe
 from rayrag.training.synthesis import is_near_copy
-from tests.harness import rayrag
+from tests.harness import rayrag, wait_until
 
 SYNTHESIS = (
     "synthesis={num_questions: 120, calibration_passages: 100}",
@@ -112,6 +116,27 @@ def test_two_workers_reach_the_losses_of_one(data, detector, tiny_models, tmp_pa
     assert train(data, tmp_path, tiny_models, "resources.train_workers=2") == 0
     one, two = (json.loads((folder / "detector.json").read_text())["losses"] for folder in (detector, tmp_path))
     assert two == pytest.approx(one, abs=2e-3)
+
+
+def test_training_resumes_from_its_last_checkpoint(data, detector, tiny_models, tmp_path):
+    """The checkpoint is marked, so the losses show whether the new worker went on from it or began again."""
+
+    def kill_the_worker():
+        wait_until(lambda: any("checkpoint_2" in file.read_text() for file in tmp_path.glob("training/*/*.json")))
+        [worker] = [p for p in psutil.Process().children(recursive=True) if p.name().startswith("ray::RayTrainW")]
+        worker.kill()
+        for file in tmp_path.glob("training/*/*/state.pt"):
+            with suppress(OSError, RuntimeError):  # one that the kill cut short, or that Ray is deleting
+                state = torch.load(file)
+                state["losses"][0] = -1.0
+                torch.save(state, file)
+
+    with ThreadPoolExecutor() as threads:
+        killing = threads.submit(kill_the_worker)
+        assert train(data, tmp_path, tiny_models, "resources.checkpoint_seconds=0.3") == 0
+        killing.result()
+    undisturbed, resumed = (json.loads((f / "detector.json").read_text())["losses"] for f in (detector, tmp_path))
+    assert resumed == pytest.approx([-1.0, *undisturbed[1:]], abs=1e-4)
 
 
 def test_the_papers_recipe_takes_the_question_and_decides_at_one_half(examples, tiny_models, tmp_path, ray):

@@ -35,6 +35,7 @@ training:
   top_layers: 6
   epochs: 2
   batch_size: 16
-  learning_rate: 3.0e-5
+  learning_rate: 1.0e-4
+  dropout: false
   max_words: 60
   target_fpr: 0.02

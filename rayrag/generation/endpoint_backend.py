@@ -1,0 +1,91 @@
+"""Any OpenAI-compatible chat endpoint, through the official client."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import openai
+
+from rayrag.config.schema import GeneratorConfig
+from rayrag.errors import StageError, UserError
+from rayrag.generation.protocol import Request
+
+_RETRIES = 8  # the client waits as Retry-After says, or else for up to 8 s each time
+_TIMEOUT_SECONDS = 180
+_DECLINED = "I cannot help with that."
+
+
+class EndpointGenerator:
+    def __init__(self, config: GeneratorConfig, concurrency: int = 1, retries: int = _RETRIES) -> None:
+        self._config = config
+        self._concurrency = concurrency
+        self._key = os.environ[config.api_key_env].strip() if config.api_key_env else None
+        # Left without these, the client would send OPENAI_API_KEY and the account's ids to any server.
+        self._client = openai.OpenAI(
+            base_url=config.base_url, api_key=self._key or "none", max_retries=retries, timeout=_TIMEOUT_SECONDS
+        )
+        if config.api_key_env != "OPENAI_API_KEY":
+            self._client.organization = self._client.project = None
+        self._counting = threading.Lock()
+        self.usage: Counter[str] = Counter()
+
+    def generate(self, requests: Sequence[Request]) -> list[str]:
+        threads = ThreadPoolExecutor(self._concurrency)
+        try:
+            return list(threads.map(self._complete, requests))
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _complete(self, request: Request) -> str:
+        try:
+            reply = self._client.chat.completions.create(
+                model=str(self._config.model),
+                messages=[{"role": "user", "content": request.prompt}],
+                extra_body=self._fields(request),
+            )
+        except openai.APIError as error:
+            if error.code == "content_filter":
+                return _DECLINED
+            raise self._failure(f"{error} {error.__cause__ or ''}") from None
+        if getattr(reply, "choices", None) is None:
+            raise self._failure(f"the reply is no chat completion: {str(reply)[:200]}")
+        if reply.usage:
+            with self._counting:
+                for name in ("prompt_tokens", "completion_tokens"):
+                    self.usage[name] += getattr(reply.usage, name) or 0
+        if not reply.choices:
+            return ""
+        choice = reply.choices[0]
+        if choice.finish_reason == "content_filter" or choice.message.refusal:
+            return _DECLINED
+        return choice.message.content or ""
+
+    def _fields(self, request: Request) -> dict[str, Any]:
+        """Neutral values are not sent, as some models reject the very field. `options` adds, or removes by null."""
+        config = self._config
+        fields = {
+            "max_completion_tokens": request.max_new_tokens,
+            "temperature": request.temperature,
+            "seed": request.seed,
+            "top_p": config.top_p if config.top_p < 1 else None,
+            "presence_penalty": config.presence_penalty or None,
+        }
+        return {name: value for name, value in (fields | config.options).items() if value is not None}
+
+    def _failure(self, cause: str) -> StageError:
+        cause = " ".join((cause.replace(self._key, "[key]") if self._key else cause).split())
+        return StageError(f"{self._config.model} at {self._config.base_url}: {cause[:400]}")
+
+
+def check_endpoint(name: str, config: GeneratorConfig) -> None:
+    """One real request shows that the address, the key, the model's name and the settings are accepted."""
+    if config.api_key_env and not os.environ.get(config.api_key_env, "").strip():
+        raise UserError(f"generators.{name} reads its key from {config.api_key_env}, which is not set")
+    try:
+        request = Request("Reply with the word yes.", 0, config.max_new_tokens, config.temperature)
+        EndpointGenerator(config, retries=2).generate([request])
+    except StageError as error:
+        raise UserError(f"generators.{name}: {error}") from None

@@ -1,0 +1,67 @@
+import ast
+import os
+import sys
+import zipfile
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import pytest
+import torch
+
+from rayrag.config.schema import GeneratorConfig
+from rayrag.generation.generators import load_generator
+from rayrag.generation.protocol import Request
+
+REQUESTS = [Request("What is the capital of France?", seed, 24, 0.7) for seed in (1, 2, 1)]
+
+
+@pytest.fixture
+def calls(monkeypatch, tmp_path):
+    """What the adapter asks of vLLM."""
+    vllm = MagicMock()
+    output = SimpleNamespace(prompt_token_ids=[1, 2], outputs=[SimpleNamespace(text="Paris", token_ids=[3])])
+    vllm.LLM.return_value.chat.return_value = [output] * 3
+    monkeypatch.setitem(sys.modules, "vllm", vllm)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    generator = load_generator(GeneratorConfig(backend="vllm", model=str(tmp_path)), gpus=2, gpu_share=0.4)
+    assert generator.generate(REQUESTS) == ["Paris"] * 3
+    assert generator.usage == {"prompt_tokens": 6, "completion_tokens": 3}
+    return vllm
+
+
+def test_the_engine_gets_its_budget_and_each_request_its_seed(calls):
+    engine = calls.LLM.call_args.kwargs
+    assert (engine["tensor_parallel_size"], engine["gpu_memory_utilization"]) == (2, 0.4)
+    assert [call.kwargs["seed"] for call in calls.SamplingParams.call_args_list] == [1, 2, 1]
+    assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
+
+
+def test_every_name_that_the_adapter_uses_is_in_vllms_source(calls):
+    if not (wheel := os.environ.get("RAYRAG_VLLM_WHEEL")):
+        pytest.skip("RAYRAG_VLLM_WHEEL does not name a downloaded vLLM wheel")
+    source = zipfile.ZipFile(wheel)
+
+    def names(file, owner, method=None):
+        body = next(n for n in ast.parse(source.read(f"vllm/{file}.py")).body if getattr(n, "name", "") == owner).body
+        if method is None:
+            return {node.target.id for node in body if isinstance(node, ast.AnnAssign)}
+        arguments = next(node for node in body if getattr(node, "name", "") == method).args
+        return {argument.arg for argument in arguments.args + arguments.kwonlyargs}
+
+    engine = names("entrypoints/llm", "LLM", "__init__") | names("engine/arg_utils", "EngineArgs")
+    assert calls.LLM.call_args.kwargs.keys() <= engine
+    assert calls.LLM.return_value.chat.call_args.kwargs.keys() <= names("entrypoints/llm", "LLM", "chat")
+    assert calls.SamplingParams.call_args.kwargs.keys() <= names("sampling_params", "SamplingParams")
+    assert {"prompt_token_ids", "outputs"} <= names("outputs", "RequestOutput", "__init__")
+    assert {"text", "token_ids"} <= names("outputs", "CompletionOutput")
+    variables = [name for name in os.environ if name.startswith("VLLM_")]
+    assert variables and all(f'"{name}"'.encode() in source.read("vllm/envs.py") for name in variables)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_real_engine_answers_and_repeats_itself_for_a_seed():
+    pytest.importorskip("vllm")
+    config = GeneratorConfig(backend="vllm", model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    first, second, again = load_generator(config, gpu_share=0.3).generate(REQUESTS)
+    assert first == again and "Paris" in first + second
