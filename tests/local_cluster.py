@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -73,6 +74,12 @@ class LocalCluster:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
         node.wait()
+
+    def metrics(self):
+        token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
+        request = urllib.request.Request(f"http://127.0.0.1:{self.metrics_port}/metrics", headers=token)
+        with urllib.request.urlopen(request) as reply:
+            return reply.read().decode()
 
     def processes(self, title):
         """The cluster's processes whose title has this in it, such as an actor's class."""

@@ -8,18 +8,19 @@ from rayrag.models.checkpoint import Checkpoint, find_checkpoint
 from rayrag.models.plugins import find_plugin
 
 C = TypeVar("C", bound=ModelConfig, covariant=True)
+M = TypeVar("M", bound=ModelConfig)
 
 
 @dataclass(frozen=True)
 class Pinned(Generic[C]):
-    config: C  # type: ignore[misc]  # frozen, so covariance is sound
+    config: C
     """Loads the same model on any node."""
     identity: dict[str, Any]
     """What its outputs depend on, besides the input and the hardware's dtype."""
     checkpoint: Checkpoint | None = None
 
 
-def pin(key: str, config: C, *settings: str) -> Pinned[C]:
+def pin(key: str, config: M, *settings: str) -> Pinned[M]:
     """`settings` names the fields of `config` that change a model's output."""
     if config.plugin:
         plugin, contents = find_plugin(f"{key}.plugin", config.plugin)

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import psutil
@@ -43,8 +42,7 @@ def test_a_submitted_job_finishes_and_its_metrics_reach_rays_endpoint(cluster, s
     wanted = set(re.findall(r"ray_rayrag_\w+", (ROOT / "cluster/grafana.json").read_text()))
 
     def unseen():
-        with urllib.request.urlopen(f"http://127.0.0.1:{cluster.metrics_port}/metrics") as reply:
-            wanted.difference_update(re.findall(r"^ray_rayrag_\w+", reply.read().decode(), re.MULTILINE))
+        wanted.difference_update(re.findall(r"^ray_rayrag_\w+", cluster.metrics(), re.MULTILINE))
         return wanted
 
     wait_until(lambda: not unseen() or job.poll() is not None, 300)

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -46,6 +47,10 @@ def test_after_kill_9_the_same_command_resumes(study, finished_run, tmp_path, ca
             started = psutil.Process(process.pid).children(recursive=True)
         finally:
             process.kill()
+    for agent in started:  # Ray's agents try for a minute to report the death, and only then exit
+        with suppress(psutil.NoSuchProcess):
+            if "Agent" in " ".join(agent.cmdline()):
+                agent.kill()
     wait_until(lambda: all_gone(started), 60)
     assert not (run / "metrics.csv").exists()
     (run / "candidates/gone.001.parquet").write_text("a loop of another arm that was never committed")

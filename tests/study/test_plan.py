@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import os
 
 import pytest
@@ -106,11 +107,18 @@ def test_after_fetch_a_run_asks_no_server_for_anything(study, tiny_models, tmp_p
     def respond(request):
         path = request.path.partition("?")[0]
         if "/tree/" in path:
-            return 200, [{"type": "file", "path": n, "size": len(model[n]), "oid": n} for n in model], {}
+            return (
+                200,
+                [
+                    {"type": "file", "path": n, "size": len(model[n]), "oid": hashlib.sha1(model[n]).hexdigest()}
+                    for n in model
+                ],
+                {},
+            )
         if path.startswith("/api/"):
             return 200, {"id": "a/b", "sha": commit, "siblings": [{"rfilename": name} for name in model]}, {}
         name = path.rpartition("/")[2]
-        return 200, files[name], {"X-Repo-Commit": commit, "ETag": f'"{name}"'}
+        return 200, files[name], {"X-Repo-Commit": commit, "ETag": hashlib.sha1(files[name]).hexdigest()}
 
     with mock_server(respond) as (address, requests):
         environment = os.environ | {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "RAYRAG_CACHE": str(tmp_path)}

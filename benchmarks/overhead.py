@@ -1,0 +1,41 @@
+"""rayrag's own time and memory at the paper's row counts, with models that take next to none.
+
+python -m benchmarks.overhead
+"""
+
+import json
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.stand_in_study import write_study
+from tests.harness import start_rayrag
+from tests.local_cluster import local_cluster
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, local_cluster() as cluster:
+        folder = Path(scratch)
+        cluster.add_node()
+        cluster.add_node(gpus=1)
+        settings = (f"resources.address={cluster.address}", "resources.gpu_memory_gb=80")
+        started, peak = time.monotonic(), 0
+        driver = start_rayrag("run", write_study(folder), "--out", folder / "run", *settings, env=cluster.environment)
+        while driver.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, psutil.Process(driver.pid).memory_info().rss)
+            time.sleep(0.1)
+        seconds = time.monotonic() - started
+        print(driver.communicate()[0].partition("Table 1")[0])
+        manifest = json.loads((folder / "run/manifest.json").read_text())
+    print(f"rows: {manifest['rows']}")
+    for name, calls in manifest["model_calls"].items():
+        print(f"{name}: {calls['computed']:,} of {calls['requested']:,} inputs computed")
+    print(f"the whole command, stand-ins included: {seconds:.0f} s; the driver's peak memory: {peak / 2**30:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()
