@@ -37,5 +37,6 @@ training:
   batch_size: 16
   learning_rate: 1.0e-4
   dropout: false
-  max_words: 60
-  target_fpr: 0.02
+  max_words: 76
+  # Looser than the default 1%: a detector trained on 120 passages has little recall to spare.
+  target_fpr: 0.03
