@@ -11,7 +11,10 @@ provider:
   head_ip: 192.0.2.10
   worker_ips: [192.0.2.11]
 auth:
+  # The token and /shared belong to this user, and the image runs as uid 1000: the two must be the same.
   ssh_user: ubuntu
+  # The head gets a copy, to start the workers.
+  ssh_private_key: ~/.ssh/rayrag
 min_workers: 1
 max_workers: 1
 

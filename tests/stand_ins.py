@@ -39,7 +39,7 @@ class Generator(_StandIn):
         if "short factual question" in request.prompt:
             return f"Sure! What about {' '.join(stream.sample(words, 5))}?"
         if stream.random() < self.options.get("unusable", 0.15):
-            return stream.choice(["", "I'm sorry, but I cannot help with that."])
+            return stream.choice(["", f"I'm sorry, but I cannot help with {' '.join(words)}."])
         if "Use the context above" in request.prompt:
             return " ".join(words[: stream.randint(50, 200)])
         body = " ".join(_words(request.prompt.rpartition("\n\n")[0])[-10:] * 2 + stream.choices(words, k=30))

@@ -36,7 +36,9 @@ def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
     for layer in _layers(source, ()) if source else []:
         for key, value in layer.items():
             _assign(tree, str(key), value)
-    for setting in settings:
+    if any(setting.startswith("questions.") and not setting.endswith("=null") for setting in settings):
+        tree["questions"] = {}
+    for setting in sorted(settings, key=lambda setting: not setting.partition("=")[0].endswith((".model", ".base"))):
         key, has_value, text = setting.partition("=")
         if not has_value or not key.strip():
             raise UserError(f"{setting!r} is not a setting: write key=value")
@@ -90,7 +92,7 @@ def _parse_value(text: str) -> Any:
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     if isinstance(value, dict) and value and key not in _REPLACED:
-        for name, inner in value.items():
+        for name, inner in sorted(value.items(), key=lambda item: item[0] not in ("model", "base")):
             _assign(tree, f"{key}.{name}", inner)
         return
     *parents, last = key.split(".")
@@ -98,6 +100,9 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}
         tree = tree[parent]
+    if last in ("model", "base") and tree.get(last) not in (None, value) and "options" not in parents:
+        for stale in ("revision", "llm_label"):  # they spoke of the model that is being replaced
+            tree.pop(stale, None)
     tree[last] = value
 
 

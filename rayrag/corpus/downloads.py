@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import shutil
 import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from rayrag.storage.location import Location, cache_folder
 log = logging.getLogger(__name__)
 
 _HUB = "hf://datasets/"
+_SILENCE_SECONDS = 120
 
 
 def is_public(source: str) -> bool:
@@ -44,12 +46,19 @@ def download(source: str) -> Location:
             repository, file, revision = _hub_parts(source)
             return Location.of(hf_hub_download(repository, file, revision=revision, repo_type="dataset"))
         with _copy_of(source).appearing() as partial:
-            urllib.request.urlretrieve(source, partial)
-    except (urllib.error.ContentTooShortError, http.client.IncompleteRead):
-        raise StageError(f"the download of {source} broke off; run the command again") from None
+            _save(source, partial)
+    except (TimeoutError, ConnectionResetError, http.client.IncompleteRead):
+        raise StageError(f"the download of {source} broke off or stalled; run the command again") from None
     except (OSError, ValueError) as error:
         raise UserError(f"cannot download {source}: {first_line(error):.200}") from None
     return _copy_of(source)
+
+
+def _save(url: str, path: Path) -> None:
+    with urllib.request.urlopen(url, timeout=_SILENCE_SECONDS) as reply, path.open("wb") as file:
+        shutil.copyfileobj(reply, file)
+        if reply.length:  # bytes that were announced and never came
+            raise http.client.IncompleteRead(b"", reply.length)
 
 
 def _copy_of(url: str) -> Location:

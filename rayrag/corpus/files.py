@@ -13,6 +13,7 @@ import pyarrow as pa
 from rayrag.corpus.downloads import download
 from rayrag.errors import UserError, first_line
 from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
 
 TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet")
 
@@ -45,13 +46,20 @@ def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]
         location = download(source)
         if not location.is_file() and not location.is_folder():
             raise UserError(f"{source}: no such file")
-        found = [location] if location.is_file() else location.files()
+        found = [location] if location.is_file() else _without_outputs(location.files())
         readable = [file for file in found if format_of(file) in formats]
         if not readable:
             problem = "the name does not tell its format" if location.is_file() else "no input file in it"
             raise UserError(f"{source}: {problem}; {known}")
         files += readable
     return list(dict.fromkeys(files))
+
+
+def _without_outputs(files: list[Location]) -> list[Location]:
+    """A run or an index may lie inside the folder that it was made from."""
+    manifests = (file for file in files if file.name == MANIFEST and b'"config_hash"' in file.read_bytes())
+    outputs = tuple(file.uri.removesuffix(MANIFEST) for file in manifests)
+    return [file for file in files if not file.uri.startswith(outputs)]
 
 
 @contextmanager

@@ -23,6 +23,9 @@ class PassageShard:
     def __init__(self, path: Path) -> None:
         self._file = pq.ParquetFile(path, memory_map=True)
 
+    def ids(self) -> list[str]:
+        return list(self._file.read(["id"])["id"].to_pylist())
+
     def fetch(self, rows: Sequence[int]) -> dict[int, Passage]:
         wanted = np.unique(np.asarray(rows, dtype=np.int64))
         groups, starts = np.unique(wanted // _GROUP_ROWS, return_index=True)

@@ -34,7 +34,8 @@ class Row:
         value = self.get(names)
         if isinstance(value, list | dict | bytes):
             raise self.error(f"{names[0]} must be text, not a {type(value).__name__}")
-        return "" if value is None else str(value).strip()
+        # JSON can hold half of a surrogate pair, as of a cut emoji, which UTF-8 cannot.
+        return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
     def require(self, names: Sequence[str]) -> None:
         if not any(name in self.cells for name in names):

@@ -11,7 +11,7 @@ def require_sample(size: int, fpr: float) -> None:
     if _rank(size, fpr) > size:
         raise UserError(
             f"a target FPR of {fpr:g} needs {math.ceil(1 / fpr) - 1} held-out human texts, and there are {size}. "
-            "Bring more documents, or raise synthesis.held_out or training.target_fpr"
+            "Bring more documents, or raise synthesis.calibration_passages, synthesis.held_out or training.target_fpr"
         )
 
 

@@ -4,16 +4,17 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 import openai
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import StageError, UserError
-from rayrag.generation.protocol import Request
+from rayrag.generation.protocol import PartialFailure, Request
 
-_RETRIES = 8  # the client waits as Retry-After says, or else for up to 8 s each time
+# The client waits as Retry-After says, up to 2 minutes, or else for up to 8 s: this outlasts a rate limit.
+_RETRIES = 40
 _TIMEOUT_SECONDS = 180
 _DECLINED = "I cannot help with that."
 
@@ -33,11 +34,14 @@ class EndpointGenerator:
         self.usage: Counter[str] = Counter()
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
-        threads = ThreadPoolExecutor(self._concurrency)
-        try:
-            return list(threads.map(self._complete, requests))
-        finally:
+        with ThreadPoolExecutor(self._concurrency) as threads:
+            calls = [threads.submit(self._complete, request) for request in requests]
+            wait(calls, return_when=FIRST_EXCEPTION)
             threads.shutdown(cancel_futures=True)
+        if failure := next((call.exception() for call in calls if not call.cancelled() and call.exception()), None):
+            replies = [None if call.cancelled() or call.exception() else call.result() for call in calls]
+            raise PartialFailure(str(failure), replies)
+        return [call.result() for call in calls]
 
     def _complete(self, request: Request) -> str:
         try:
@@ -47,7 +51,7 @@ class EndpointGenerator:
                 extra_body=self._fields(request),
             )
         except openai.APIError as error:
-            if error.code == "content_filter":
+            if error.code in ("content_filter", "invalid_prompt"):
                 return _DECLINED
             raise self._failure(f"{error} {error.__cause__ or ''}") from None
         if getattr(reply, "choices", None) is None:

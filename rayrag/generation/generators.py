@@ -13,7 +13,8 @@ def pin_generator(name: str, config: GeneratorConfig) -> Pinned[GeneratorConfig]
     key = f"generators.{name}"
     settings = ("backend", "top_p", "presence_penalty")
     if config.uses("openai"):
-        fields = ("model", "revision", "base_url", "options", *settings)
+        # A stated revision vouches for the model, so that its server may move.
+        fields = ("model", "revision" if config.revision else "base_url", "options", *settings)
         return Pinned(config, {field: getattr(config, field) for field in fields})
     pinned = pin(key, config, *settings)
     checkpoint = pinned.checkpoint

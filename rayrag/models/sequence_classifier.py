@@ -10,7 +10,7 @@ from rayrag.config.schema import ModelConfig
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
 
-_TOKEN_BUDGETS = {"cpu": 2048, "cuda": 65536}
+_TOKEN_BUDGETS = {"cpu": 2048, "cuda": 16384}
 
 
 def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:

@@ -105,7 +105,7 @@ def _set_aside(run: Location, pooled: pd.DataFrame) -> str:
     metric = pooled.index.get_level_values("metric")
     emptied = round((pooled.value * pooled.n)[metric == "empty_context"].sum())
     verdicts = (file.read_table(["em_llm"])["em_llm"] for file in (run / "answers").files())
-    unjudged = f", {sum(v.null_count for v in verdicts)} unjudged" if markers[0]["judged"] else ""
+    unjudged = f", {sum(v.null_count for v in verdicts)} unjudged" if any(m["judged"] for m in markers) else ""
     dropped = ", ".join(f"{passages[status]} {words}" for status, words in _SET_ASIDE.items())
     return (
         f"Passages: {passages['ok']} indexed, {dropped}.\n"

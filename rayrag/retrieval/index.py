@@ -1,10 +1,10 @@
 """An index folder: shards of passages, each with its BM25 postings."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from rayrag.config.schema import IndexConfig, RetrieverConfig
 from rayrag.corpus.passage_store import PassageShard, write_passages
@@ -47,26 +47,26 @@ class Index:
     def __init__(self, folder: Location) -> None:
         manifest = index_manifest(folder)
         self._config = IndexConfig(**manifest["config"])
-        self._sizes: list[int] = manifest["shard_passages"]
-        version = fingerprint(manifest["config_hash"], self._sizes)
+        sizes = manifest["shard_passages"]
+        version = fingerprint(manifest["config_hash"], sizes)
+        self._shards = [PassageShard(passages_file(folder, n).on_disk(version)) for n in range(len(sizes))]
         self._segments = [
-            Segment(
-                Postings.map(postings_folder(folder, shard).on_disk(version)),
-                PassageShard(passages_file(folder, shard).on_disk(version)).fetch,
-            )
-            for shard in range(len(self._sizes))
+            Segment(Postings.map(postings_folder(folder, n).on_disk(version)), shard.fetch)
+            for n, shard in enumerate(self._shards)
         ]
 
     def bm25(self, config: RetrieverConfig) -> BM25:
         return BM25(self._segments, Analyzer(self._config), config)
 
     def sample(self, count: int, seed: int) -> list[Passage]:
-        """Up to `count` passages in random order."""
-        total = sum(self._sizes)
-        drawn = np.random.default_rng(seed).choice(total, min(count, total), replace=False)
-        passages: dict[int, Passage] = {}
-        bounds = itertools.pairwise([0, *itertools.accumulate(self._sizes)])
-        for segment, (start, end) in zip(self._segments, bounds, strict=True):
-            rows = drawn[(drawn >= start) & (drawn < end)] - start
-            passages |= {start + row: passage for row, passage in segment.fetch(rows.tolist()).items()}
-        return [passages[position] for position in drawn.tolist()]
+        """Up to `count` passages in random order. The draw goes by id, so it does not depend on the shards."""
+        drawn = np.zeros(0, [("draw", np.uint64), ("shard", np.int64), ("row", np.int64)])
+        for number, shard in enumerate(self._shards):
+            draws = np.fromiter((xxhash.xxh3_64_intdigest(i.encode(), seed) for i in shard.ids()), np.uint64)
+            rows = np.argsort(draws)[:count]
+            drawn = np.concatenate(
+                [drawn, np.rec.fromarrays([draws[rows], np.full_like(rows, number), rows], drawn.dtype)]
+            )
+            drawn = drawn[np.argsort(drawn["draw"])[:count]]
+        fetched = [shard.fetch(drawn["row"][drawn["shard"] == n].tolist()) for n, shard in enumerate(self._shards)]
+        return [fetched[shard][row] for _, shard, row in drawn.tolist()]

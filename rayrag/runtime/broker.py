@@ -9,6 +9,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,11 +22,11 @@ from rayrag.runtime.cluster import cluster_nodes, live_nodes
 from rayrag.runtime.hardware import Node
 from rayrag.runtime.lane_runner import LaneRunner
 from rayrag.runtime.model_actor import Item, ModelSpec
-from rayrag.runtime.placement import Lane, Need, place
+from rayrag.runtime.placement import Lane, Need, card_memory, place
 from rayrag.storage.location import Location
 from rayrag.storage.work_store import WorkStore
 
-_DEATHS_IN_A_ROW = 4
+_FAILURES_IN_A_ROW = 3
 _LINGER_SECONDS = 2.0
 
 
@@ -51,7 +52,6 @@ class _Queue:
     spec: ModelSpec
     jobs: deque[_Job] = field(default_factory=deque)
     tally: Tally = field(default_factory=Tally)
-    deaths: int = 0
 
 
 class Broker:
@@ -72,9 +72,11 @@ class Broker:
         self._arrival = asyncio.Event()
         self._failure: asyncio.Future[Any] = asyncio.Future()
         self._last_progress = time.monotonic()
-        self._on_gpus = any(node.gpus for node in nodes)
-        self._arrange(nodes)
-        self._watcher = self._spawn(self._watch({node.id for node in nodes}))
+        self._nodes = {node.id: node for node in nodes}
+        has_gpus = any(node.gpus for node in nodes)
+        self._card_gb = (card_memory(nodes, resources.gpu_memory_gb) or 0) if has_gpus else 0
+        self._arrange()
+        self._watchers = self._spawn(self._watch()), self._spawn(self._follow_nodes())
 
     async def call(self, spec: ModelSpec, keys: list[bytes], items: list[Item], requested: int) -> list[Any]:
         queue = self._queues.setdefault(spec.name, _Queue(spec))
@@ -84,6 +86,8 @@ class Broker:
         queue.tally.requested += requested
         if not self._is_waiting():
             self._last_progress = time.monotonic()
+        if self._store:
+            self._store.borrow(keys)
         known = self._store.values if self._store else {}
         futures = {at: self._enqueue(queue, key, items[at]) for at, key in enumerate(keys) if key not in known}
         if futures:
@@ -123,23 +127,32 @@ class Broker:
             name = queue.spec.name
             try:
                 await self._run_batch(runner, queue, await runner.actor(queue.spec))
-            except RayTaskError as error:
-                if isinstance(error.cause, RayragError):
-                    raise error.cause from None
-                raise StageError(f"{name} failed: {type(error.cause).__name__}: {error.cause}") from None
             except RayError as error:
-                runner.evict(name)
-                queue.deaths += 1
-                if queue.deaths >= _DEATHS_IN_A_ROW * len(self._lanes):
-                    raise StageError(f"{name} keeps dying, perhaps out of memory: {first_line(error)}") from None
-                await asyncio.sleep(2)  # if its node has gone, the watcher ends this lane
+                self._note_failure(runner, name, error)
+                await asyncio.sleep(2)  # if its node has gone, this lane is ended meanwhile
+
+    def _note_failure(self, runner: LaneRunner, name: str, error: RayError) -> None:
+        """A death, or any fault on a GPU, may be one replica's bad luck. A lane gives up a model after a few."""
+        cause = error.cause if isinstance(error, RayTaskError) else None
+        if isinstance(cause, RayragError):
+            raise cause from None
+        reason = f"{type(cause).__name__}: {cause}" if cause else f"it died, perhaps out of memory: {first_line(error)}"
+        runner.evict(name)
+        runner.failures[name] += _FAILURES_IN_A_ROW if cause and not runner.lane.gpus else 1
+        if not any(self._serves(other, name) for other, _ in self._lanes.values()):
+            where = f"The worker's log on {runner.lane.name} is under Ray's session_latest/logs"
+            raise StageError(f"{name} failed: {reason}. {where}") from None
+
+    @staticmethod
+    def _serves(runner: LaneRunner, name: str) -> bool:
+        return name in runner.needs and runner.failures[name] < _FAILURES_IN_A_ROW
 
     async def _next_queue(self, runner: LaneRunner) -> _Queue:
         """A loaded model goes first, and is given a moment to receive more before it is evicted."""
         runner.activity = "idle"
         evict_at = None
         while True:
-            ready = [queue for name, queue in self._queues.items() if queue.jobs and name in runner.needs]
+            ready = [queue for name, queue in self._queues.items() if queue.jobs and self._serves(runner, name)]
             if not ready:
                 await self._arrival.wait()
                 continue
@@ -160,7 +173,7 @@ class Broker:
         runner.activity, runner.is_calling = f"running {name} on {len(jobs)} inputs", True
         started = time.monotonic()
         try:
-            outputs, usage = await actor.run.remote([job.item for job in jobs])
+            outputs, usage, failure = await actor.run.remote([job.item for job in jobs])
         except BaseException:
             queue.jobs.extendleft(reversed(jobs))
             self._wake()
@@ -168,13 +181,15 @@ class Broker:
         finally:
             runner.is_calling = False
         if self._store:
-            by_key = {job.key: output for job, output in zip(jobs, outputs, strict=True)}
+            by_key = {job.key: output for job, output in zip(jobs, outputs, strict=True) if output is not None}
             self._store.commit(by_key, keep_empty=not runner.needs[name].is_remote)
+        if failure:
+            raise StageError(failure)
         for job, output in zip(jobs, outputs, strict=True):
             self._in_flight.pop(job.key, None)
             job.output.set_result(output)
         self._last_progress = time.monotonic()
-        queue.deaths = 0
+        runner.failures[name] = 0
         queue.tally.computed += len(jobs)
         queue.tally.waiting -= len(jobs)
         queue.tally.seconds += self._last_progress - started
@@ -184,30 +199,44 @@ class Broker:
         for kind, tokens in usage.items():
             dashboard.count("tokens", tokens, model=name, kind=kind)
 
-    async def _watch(self, node_ids: set[str]) -> None:
-        lacks: list[str] = []
+    async def _watch(self) -> None:
         while True:
             await asyncio.sleep(1)
             for name, tally in (await self.tallies()).items():
                 dashboard.set_gauge("waiting_inputs", tally.waiting, model=name)
                 dashboard.set_gauge("reuse_rate", 1 - (tally.computed + tally.waiting) / tally.requested, model=name)
-            if set(live_nodes()) != node_ids:
-                try:
-                    nodes = await asyncio.to_thread(cluster_nodes)
-                except RayError:  # yet another node went while it was asked
-                    continue
-                node_ids, lacks = {node.id for node in nodes}, self._arrange(nodes)
             minutes = self._resources.stall_minutes
             if self._is_waiting() and time.monotonic() - self._last_progress > minutes * 60:
                 busy = [f"{r.lane.name} is {r.activity}" for r, _ in self._lanes.values() if r.activity != "idle"]
-                reason = "; ".join(lacks + busy) or "the nodes that ran it have left the cluster"
+                reason = "; ".join(self._lacks + busy) or "the nodes that ran it have left the cluster"
                 raise StageError(f"no model call finished in {minutes:g} minutes (resources.stall_minutes): {reason}")
 
-    def _arrange(self, nodes: Sequence[Node]) -> list[str]:
-        placement = place(self._needs, nodes, self._resources.gpu_memory_gb)
+    async def _follow_nodes(self) -> None:
+        asked = set(self._nodes)
+        arrivals = []  # the event loop holds its tasks only weakly
+        while True:
+            await asyncio.sleep(1)
+            alive = set(live_nodes())
+            arrivals += [self._spawn(self._admit(node)) for node in alive - asked]
+            asked |= alive
+            if gone := set(self._nodes) - alive:
+                self._nodes = {name: node for name, node in self._nodes.items() if name not in gone}
+                self._arrange()
+
+    async def _admit(self, name: str) -> None:
+        """A node that does not answer, or whose cards are smaller than those planned for, is left out."""
+        with suppress(StageError):
+            [node] = await asyncio.to_thread(cluster_nodes, [name])
+            card = card_memory([node], self._resources.gpu_memory_gb)
+            if not node.gpus or (card or 0) >= self._card_gb > 0:
+                self._nodes[name] = node
+                self._arrange()
+
+    def _arrange(self) -> None:
+        placement = place(self._needs, [node for _, node in sorted(self._nodes.items())], self._card_gb)
+        self._lacks = placement.lacks
         # Keys name the dtype of the hardware that the run began on, so it does not move from GPUs to CPUs.
-        self._run_only([lane for lane in placement.lanes if lane.gpus or not lane.node or not self._on_gpus])
-        return placement.lacks
+        self._run_only([lane for lane in placement.lanes if lane.gpus or not lane.node or not self._card_gb])
 
     def _run_only(self, lanes: Sequence[Lane]) -> None:
         for lane in set(self._lanes) - set(lanes):

@@ -1,11 +1,12 @@
 """What a machine has to offer."""
 
 import os
-import shutil
-import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
+import pynvml
 
 from rayrag.models.precision import cpu_dtype, gpu_dtype
 
@@ -24,23 +25,31 @@ class Node:
 
 
 def this_machine() -> Node:
-    cards = _cards()
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = psutil.virtual_memory().total / GB
-    if not cards:
+    with suppress(OSError, ValueError):  # a container's or a job's limit, where there is one
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()) / GB)
+    if not (cards := _cards(memory)):
         return Node("local", cpus, memory, dtype=cpu_dtype())
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    count = len(cards) if visible is None else len([card for card in visible.split(",") if card not in ("", "-1")])
     card_gb, capability = map(min, zip(*cards, strict=True))
-    return Node("local", cpus, memory, count, card_gb, gpu_dtype(capability))
+    return Node("local", cpus, memory, len(cards), card_gb, gpu_dtype(capability))
 
 
-def _cards() -> list[tuple[float, float]]:
-    if not shutil.which("nvidia-smi"):
+def _cards(machine_gb: float) -> list[tuple[float, float]]:
+    """The memory and compute capability of each visible card."""
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
         return []
-    query = ["nvidia-smi", "--query-gpu=memory.total,compute_cap", "--format=csv,noheader,nounits"]
-    reply = subprocess.run(query, capture_output=True, text=True, timeout=60, check=False)
-    rows = [line.split(", ") for line in reply.stdout.splitlines()] if reply.returncode == 0 else []
-    # A card that shares the machine's memory reports none of its own.
-    shared = psutil.virtual_memory().total / GB
-    return [(int(memory) / 1024 if memory.isdigit() else shared, float(level)) for memory, level in rows]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [name.strip() for name in (visible or "").split(",") if name.strip()]
+    cards = []
+    for index in range(pynvml.nvmlDeviceGetCount()):
+        card = pynvml.nvmlDeviceGetHandleByIndex(index)
+        if visible is None or str(index) in names or pynvml.nvmlDeviceGetUUID(card) in names:
+            try:
+                memory = pynvml.nvmlDeviceGetMemoryInfo(card).total / GB
+            except pynvml.NVMLError:  # a card that shares the machine's memory has none to report
+                memory = machine_gb
+            cards.append((memory, pynvml.nvmlDeviceGetCudaComputeCapability(card)[0]))
+    return cards

@@ -1,6 +1,7 @@
 """The actors of one lane: started when first needed, and evicted when another needs their memory."""
 
 import uuid
+from collections import Counter
 from typing import Any
 
 import ray
@@ -10,7 +11,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from rayrag.runtime.cluster import on_node
 from rayrag.runtime.model_actor import ModelActor, ModelSpec
 from rayrag.runtime.placement import GPU_SHARE, Lane
-from rayrag.runtime.session import WORKER_ENVIRONMENT
+from rayrag.runtime.session import worker_environment
 
 # Ray only counts GPUs. The placement group holds the card, and the lane's budgets divide its memory.
 _GPU_SLIVER = 0.01
@@ -22,6 +23,7 @@ class LaneRunner:
         self.needs = {need.name: need for need in lane.needs}
         self.activity = "idle"
         self.is_calling = False
+        self.failures: Counter[str] = Counter()
         self._actors: dict[str, tuple[ModelSpec, Any]] = {}
         self._group: Any = None
 
@@ -46,7 +48,7 @@ class LaneRunner:
                 name=f"{spec.name}@{self.lane.name}",
                 namespace=uuid.uuid4().hex,  # a killed actor's name stays taken for a while
                 num_cpus=0,
-                runtime_env={"env_vars": WORKER_ENVIRONMENT},
+                runtime_env={"env_vars": worker_environment(bool(self.lane.gpus))},
                 **options,
             )
             .remote()

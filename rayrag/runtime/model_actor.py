@@ -12,7 +12,7 @@ from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, R
 from rayrag.detection.detectors import load_detector
 from rayrag.errors import StageError
 from rayrag.generation.generators import load_generator
-from rayrag.generation.protocol import Request
+from rayrag.generation.protocol import PartialFailure, Request
 from rayrag.retrieval.rerankers import load_reranker
 
 Item = tuple[Any, ...]
@@ -33,6 +33,8 @@ class ModelSpec:
 class Output(NamedTuple):
     values: list[Any]
     usage: Counter[str]
+    failure: str | None = None
+    """Why some values are None. The others are worth keeping."""
 
 
 class ModelActor:
@@ -54,7 +56,10 @@ class ModelActor:
 
     def run(self, items: Sequence[Item]) -> Output:
         before = Counter(getattr(self._model, "usage", ()))
-        values = self._generate(items) if isinstance(self._spec.config, GeneratorConfig) else self._score(items)
+        try:
+            values = self._generate(items) if isinstance(self._spec.config, GeneratorConfig) else self._score(items)
+        except PartialFailure as failure:
+            return Output(failure.replies, Counter(), str(failure))
         if len(values) != len(items):
             raise StageError(f"{self._spec.name} gave {len(values)} outputs for {len(items)} inputs")
         return Output(values, Counter(getattr(self._model, "usage", ())) - before)

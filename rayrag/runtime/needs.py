@@ -9,7 +9,7 @@ from rayrag.runtime.hardware import GB, Node
 from rayrag.runtime.placement import Need
 
 _CACHED_TOKENS = 32_768
-_WORKING_GB = 1.0
+_WORKING_GB = 1.25  # activations, and on a GPU the process's CUDA context
 _VLLM_WORKING_GB = 2.5
 _CACHE_PER_PARAMETER = 8e-6  # that of Llama 3.1 8B, for a model whose config is not at hand
 

@@ -118,7 +118,9 @@ def _on_gpus(needs: list[Need], nodes: list[Node], stated_gb: float | None) -> P
     """The phases of a loop alternate, so a card is busiest when it holds every model that fits."""
     card = card_memory(nodes, stated_gb)
     if card is None:
-        return Placement(lacks=["the GPUs' memory is unknown (no nvidia-smi): set resources.gpu_memory_gb"])
+        return Placement(
+            lacks=["a node has GPUs but no NVIDIA driver. If they are only logical, set resources.gpu_memory_gb"]
+        )
     budget = card * GPU_SHARE
     groups, lacks = _pack(needs, budget, max(node.gpus for node in nodes))
     while len(groups) > 1 and len(_seat(groups, nodes, budget, replicas=1)) < len(groups):

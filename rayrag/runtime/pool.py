@@ -23,7 +23,7 @@ from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.models.pinning import Pinned
 from rayrag.runtime.broker import Broker, Tally
-from rayrag.runtime.cluster import cluster_nodes, on_node
+from rayrag.runtime.cluster import cluster_nodes, on_node, require_cuda
 from rayrag.runtime.model_actor import ModelSpec
 from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.placement import place
@@ -48,6 +48,7 @@ class ModelPool:
         needs = needs_of(models, config.resources, self.dtype)
         if lacks := place(needs, self.nodes, config.resources.gpu_memory_gb).lacks:
             raise UserError(f"not enough hardware: {'; '.join(lacks)}")
+        require_cuda(self.nodes)
         borrowed = [Location.of(config.reuse_from) / "work"] if config.reuse_from else []
         # On the driver's node, so that the two fail together and a new driver finds one writer only.
         options = {"num_cpus": 0, "scheduling_strategy": on_node(), "max_concurrency": 10_000}

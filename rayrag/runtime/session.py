@@ -19,8 +19,12 @@ import psutil
 from rayrag.config.schema import Resources
 from rayrag.errors import UserError, first_line
 
-# glibc otherwise hands every large tensor back to the kernel, and pays to map it again.
-WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+
+def worker_environment(has_gpu: bool) -> dict[str, str]:
+    # glibc otherwise hands every large tensor back to the kernel, and pays to map it again.
+    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+    # Ray does not hide the GPUs from a worker that asked for none.
+    return {} if has_gpu else allocator | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def cluster_address(resources: Resources) -> str | None:

@@ -16,15 +16,12 @@ from rayrag.runtime.progress import Progress
 from rayrag.runtime.sharding import map_shards
 from rayrag.simulation.scoring import human_share
 from rayrag.simulation.step import Outcome, System, step
-from rayrag.simulation.tables import SCHEMAS, RunTables
-from rayrag.storage.manifest import Identity
+from rayrag.simulation.tables import SCHEMAS, Identities, RunTables
 
 log = logging.getLogger(__name__)
 
 
-def simulate(
-    system: System, questions: Sequence[Question], tables: RunTables, identities: Mapping[str, Identity]
-) -> None:
+def simulate(system: System, questions: Sequence[Question], tables: RunTables, identities: Identities) -> None:
     config = system.config
     committed = tables.committed()
     progress = Progress("simulate", "loop", config.loops)
@@ -43,10 +40,11 @@ def simulate(
             for (kind, _, status), count in outcome.statuses.items():
                 counts[kind][status] += count
             facts = {
-                "judged": system.judge is not None,
+                "judged": bool(system.judge and counts["answers"]),
                 "seconds": (time.monotonic() - started) / len(behind),
             }
-            tables.commit(arm, loop, outcome.tables, counts | facts | {"identity": identities[arm]})
+            identity = {"loop": identities.loop, "answers": identities.answers, "arm": identities.arms[arm]}
+            tables.commit(arm, loop, outcome.tables, counts | facts | {"identity": identity})
         _announce(loop, outcomes)
 
 

@@ -109,7 +109,7 @@ def _answer(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> No
             "response": response,
             "status": status,
             "context_passages": len(case.context),
-            "em": bool(matched_answers(response, case.question.answers)),
+            "em": status == OK and bool(matched_answers(response, case.question.answers)),
         }
 
 
@@ -128,7 +128,7 @@ def _write(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> Non
 
 def _judge(judge: Judge, cases: list[_Case]) -> None:
     answers = [(case.question, answer) for case in cases for answer in case.answers.values()]
-    verdicts = judge.judge([(question, answer["response"]) for question, answer in answers])
+    verdicts = judge.judge([(question, answer["response"] if answer["em"] else "") for question, answer in answers])
     for (_, answer), verdict in zip(answers, verdicts, strict=True):
         answer["em_llm"] = verdict
 

@@ -1,12 +1,13 @@
 """The stored rows of a run. A marker, written last, commits one loop of one arm."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from rayrag.generation.writing import GENERATED
 from rayrag.storage.location import Location
+from rayrag.storage.manifest import Identity
 
 _QUESTION = [("dataset", pa.string()), ("question_id", pa.string())]
 SCHEMAS = {
@@ -36,6 +37,16 @@ SCHEMAS = {
     ),
     "generated": GENERATED,
 }
+
+
+class Identities(NamedTuple):
+    """What determines a loop, in the parts that its marker records."""
+
+    loop: Identity
+    """Shared by all arms."""
+    answers: Identity
+    """Binds only the loops that have answers."""
+    arms: dict[str, Identity]
 
 
 class RunTables:

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
@@ -144,9 +145,12 @@ class Location:
         root = cache_folder() / "remote" / xxhash.xxh3_64_hexdigest(version.encode())
         for file in [self] if self.is_file() else self.files():
             copy = Location(str(root / file.path))
-            if not copy.is_file():
-                with copy.appearing() as partial, partial.open("wb") as sink, file.open() as source:
-                    shutil.copyfileobj(source, sink, _CHUNK_BYTES)
+            Path(copy.path).parent.mkdir(parents=True, exist_ok=True)
+            # The actors of a node all want the same files at the same moment.
+            with filelock.FileLock(root / ".lock"):
+                if not copy.is_file():
+                    with copy.appearing() as partial, partial.open("wb") as sink, file.open() as source:
+                        shutil.copyfileobj(source, sink, _CHUNK_BYTES)
         return root / self.path
 
 

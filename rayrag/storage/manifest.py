@@ -41,13 +41,14 @@ def write_manifest(folder: Location, kind: str, identity: Identity, finished: bo
 
 
 def refuse_changes(stored: Mapping[str, Any], wanted: Identity, result: object) -> None:
-    changed = [key for key in {**wanted, **stored} if stored.get(key) != wanted.get(key)]
+    changed = [key for key in {**wanted, **stored} if stored.get(key, ...) != wanted.get(key, ...)]
     if changed:
         key = changed[0]
         also = f" (also: {', '.join(changed[1:4])})" if changed[1:] else ""
+        was, now = (f"{side[key]!r:.60}" if key in side else "unset" for side in (stored, wanted))
         raise UserError(
-            f"{key} was {stored.get(key)!r:.60} and is now {wanted.get(key)!r:.60}{also}, which would alter "
-            f"the finished {result}. Change it back, or use another --out"
+            f"{key} was {was} and is now {now}{also}, which would alter the finished {result}. "
+            "Change it back, or use another --out"
         )
 
 

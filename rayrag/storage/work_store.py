@@ -17,14 +17,12 @@ class WorkStore:
 
     def __init__(self, folder: Location, borrowed: Sequence[Location] = ()) -> None:
         self._folder = folder
-        self.values: dict[bytes, Any] = {}
-        for part in (part for source in (folder, *borrowed) for part in source.files()):
-            try:
-                table = part.read_table()
-            except pa.ArrowInvalid:
-                raise StageError(f"{part} is damaged. Delete it, and its work will be redone") from None
-            for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
-                self.values.setdefault(key, json.loads(value))
+        self.values = _read([folder])
+        self._borrowed = _read(borrowed)
+
+    def borrow(self, keys: Sequence[bytes]) -> None:
+        """Copy what other runs have for these keys, so that this run's store is whole without them."""
+        self.commit({key: self._borrowed.pop(key) for key in keys if key in self._borrowed})
 
     def commit(self, outputs: dict[bytes, Any], keep_empty: bool = True) -> None:
         new = {key: value for key, value in outputs.items() if key not in self.values}
@@ -34,3 +32,15 @@ class WorkStore:
             table = pa.table({"key": pa.array(lasting, pa.binary(16)), "value": list(lasting.values())})
             (self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(table)
         self.values.update(new)
+
+
+def _read(folders: Sequence[Location]) -> dict[bytes, Any]:
+    values: dict[bytes, Any] = {}
+    for part in (part for folder in folders for part in folder.files()):
+        try:
+            table = part.read_table()
+        except pa.ArrowInvalid:
+            raise StageError(f"{part} is damaged. Delete it, and its work will be redone") from None
+        for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
+            values.setdefault(key, json.loads(value))
+    return values

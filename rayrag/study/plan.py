@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from huggingface_hub.constants import HF_HUB_CACHE
+
 from rayrag.config.loading import training_of
 from rayrag.config.schema import Config, DetectorConfig, ModelConfig
 from rayrag.corpus.downloads import cached
@@ -38,6 +40,7 @@ _INDEX_BYTES_PER_PASSAGE = 800
 _DOWNLOAD_BYTES_PER_PASSAGE = 230
 _BUILD_GB_PER_CORE = 1.5
 _BASE_RAM_GB = 3.0
+_PROCESS_GB = {"vllm": 4.0, "other": 1.5}  # the RAM of a process whose model is on a GPU
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,8 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
     disk = _disk_gb(config, models, to_index, num_questions)
     shard_share = min(1, to_index / resources.shard_documents)
     building = min(max(node.cpus for node in nodes), 8) * _BUILD_GB_PER_CORE * shard_share
-    on_cpus = [min(lane.memory_gb, sum(n.memory_gb for n in lane.needs)) for lane in placement.lanes if not lane.gpus]
-    ram = _BASE_RAM_GB + max(building, max(on_cpus, default=0))
+    hosted = (sum(_host_gb(lane) for lane in placement.lanes if lane.node == node.id) for node in nodes)
+    ram = _BASE_RAM_GB + max(building, *hosted)
     lacks = [*placement.lacks, *_disk_lacks(disk, out)]
     if ram > max(node.memory_gb for node in nodes):
         lacks.append(f"a node needs {ram:.0f} GB of RAM, and the largest has {max(n.memory_gb for n in nodes):.0f}")
@@ -101,6 +104,12 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
         lacks,
         problems,
     )
+
+
+def _host_gb(lane: Lane) -> float:
+    if not lane.gpus:
+        return min(lane.memory_gb, sum(need.memory_gb for need in lane.needs))
+    return sum(_PROCESS_GB["vllm" if need.is_vllm else "other"] * (need.tensor_parallel or 1) for need in lane.needs)
 
 
 def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
@@ -185,7 +194,8 @@ def _disk_gb(
     parts = {
         "index": to_index * _INDEX_BYTES_PER_PASSAGE,
         "results": rows * (20 * config.candidates + 3000 * len(config.loop_generators)) + detectors,
-        "downloads": sum(missing.values()) + corpus,
+        "models": sum(missing.values()),
+        "downloads": corpus,
     }
     return {name: size / GB for name, size in parts.items()}
 
@@ -196,7 +206,7 @@ def _disk_lacks(disk: Mapping[str, float], out: Location) -> list[str]:
     wanted: Counter[int] = Counter()
     folders = {}
     for part, size in disk.items():
-        folder = cache_folder() if part == "downloads" else run
+        folder = {"downloads": cache_folder(), "models": Path(HF_HUB_CACHE)}.get(part, run)
         folder = next(parent for parent in (folder, *folder.parents) if parent.exists())
         folders[folder.stat().st_dev] = folder
         wanted[folder.stat().st_dev] += round(size * GB)

@@ -8,6 +8,7 @@ from rayrag.config.loading import flatten, training_of
 from rayrag.config.schema import MODES, Config, DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
+from rayrag.detection.calibration import require_sample
 from rayrag.detection.detectors import PinnedDetector, pin_detector
 from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
@@ -15,6 +16,7 @@ from rayrag.hashing import fingerprint
 from rayrag.indexing.source import CorpusSource, find_corpus
 from rayrag.models.pinning import Pinned
 from rayrag.retrieval.rerankers import pin_reranker
+from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity
 from rayrag.training.base import pin_base, training_identity
@@ -84,7 +86,11 @@ class Study:
         def absolute(source: str) -> str:
             return source if "://" in source else str(Location.of(source))
 
-        ready = {arm: detector.model.config for arm, detector in self.ready_detectors.items()}
+        # An inferred label is not written down: it would pass for a stated one if the model were replaced.
+        ready = {
+            arm: replace(detector.model.config, llm_label=config.detectors[arm].llm_label)
+            for arm, detector in self.ready_detectors.items()
+        }
         return replace(
             config,
             corpus=list(map(absolute, config.corpus)),
@@ -104,11 +110,19 @@ class Study:
                 raise UserError(f"{key} is not set: see the demo preset for an example")
         if not config.loop_generators:
             raise UserError("generators: at least one must have in_loop=true")
-        self.check_reuse()
+        for arm in (arm for arm, detector in config.arm_detectors.items() if detector.data):
+            if fpr := training_of(config, arm).target_fpr:
+                require_sample(config.synthesis.calibration_passages, fpr)
 
-    def arm_identities(self) -> dict[str, Identity]:
+    def identities(self) -> Identities:
         """These take every input and every model to compute, and so check them all."""
-        return {arm: self.loop_identity | self._arm_identity(arm) for arm in self.config.arms}
+        config = self.config
+        judge = config.judge.generator
+        answers: Identity = {"judge.generator": judge, "prompts.answer": config.prompts.answer}
+        if judge:
+            answers |= self._settings("judge") | {"prompts.judge": config.prompts.judge}
+            answers |= flatten(f"generators.{judge}", self.generators[judge].identity)
+        return Identities(self.loop_identity, answers, {arm: self._arm_identity(arm) for arm in config.arms})
 
     def check_reuse(self) -> None:
         earlier = self.config.reuse_from
@@ -134,12 +148,9 @@ class Study:
     @cached_property
     def loop_identity(self) -> Identity:
         config = self.config
-        judge = config.judge.generator
-        identity: Identity = {"generators": list(config.loop_generators), "judge.generator": judge}
-        identity |= self._writing_identity(list(config.loop_generators), "answer", *(["judge"] if judge else []))
-        identity |= self._settings("candidates", "generation", *(["judge"] if judge else []))
-        identity |= flatten("reranker", self.reranker and self.reranker.identity)
-        return identity | (flatten(f"generators.{judge}", self.generators[judge].identity) if judge else {})
+        identity: Identity = {"generators": list(config.loop_generators)}
+        identity |= self._writing_identity(list(config.loop_generators)) | self._settings("candidates", "generation")
+        return identity | flatten("reranker", self.reranker and self.reranker.identity)
 
     def _arm_identity(self, arm: str) -> Identity:
         if arm in self.bases:
@@ -151,7 +162,8 @@ class Study:
         """What the loop and the synthesis both depend on."""
         config = self.config
         identity = self._settings("seed", "num_questions", "question_seed", "context_passages", "retriever")
-        identity |= {"questions": fingerprint(self.questions)} | self.corpus.identity
+        identity |= {"the names of questions": sorted(config.questions), "questions": fingerprint(self.questions)}
+        identity |= self.corpus.identity
         identity |= {
             f"generation.{key}": getattr(config.generation, key) for key in ("min_words", "max_words", "attempts")
         }

@@ -1,14 +1,13 @@
 """`rayrag run`: index, synthesize, train, simulate every arm, and score."""
 
-from collections.abc import Mapping
-
 from rayrag.config.schema import Config
 from rayrag.retrieval.index import INDEX
 from rayrag.runtime.hardware import this_machine
 from rayrag.runtime.session import cluster_address, ray_session
 from rayrag.simulation.scoring import score_run
+from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import Identity, claim, is_finished, read_manifest
+from rayrag.storage.manifest import claim, is_finished, read_manifest
 from rayrag.study.plan import as_configured
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import require_capacity, require_generators
@@ -22,8 +21,9 @@ def run(config: Config, out: Location) -> None:
     if is_new:  # before a corpus is downloaded or read
         if not cluster_address(config.resources):
             require_capacity(config, [as_configured(this_machine(), config)], out)
+        study.check_reuse()
         require_generators(study.models)
-    identities = study.arm_identities()
+    identities = study.identities()
     with claim(out, RUN):
         folder = RunFolder(out, study)
         folder.refuse_changes(identities)
@@ -32,6 +32,7 @@ def run(config: Config, out: Location) -> None:
         committed = folder.tables.committed()
         if any(committed.get(arm, 0) < config.loops for arm in config.arms):
             if not is_new:
+                study.check_reuse()
                 require_generators(study.models)
             folder.write_manifest(finished=False)
             with ray_session(config.resources):
@@ -41,7 +42,7 @@ def run(config: Config, out: Location) -> None:
         folder.write_manifest(finished=True)
 
 
-def _advance(study: Study, folder: RunFolder, identities: Mapping[str, Identity]) -> None:
+def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:
     # These import Ray, which has to wait for the session's environment.
     from rayrag.simulation.loop import simulate
     from rayrag.study.stages import open_stages
@@ -50,12 +51,11 @@ def _advance(study: Study, folder: RunFolder, identities: Mapping[str, Identity]
         is_indexed = is_finished(folder.location / "index", INDEX, study.corpus.identity)
         require_capacity(study.config, stages.pool.nodes, folder.location, is_indexed)
         detectors = dict(study.ready_detectors)
-        identities = dict(identities)
         try:
             for arm in study.bases:
                 stages.train(arm, folder.data(arm), folder.detector(arm))
                 detectors[arm] = folder.trained_detector(arm)
-                identities[arm] = identities[arm] | {"weights": detectors[arm].model.config.revision}
+                identities.arms[arm]["weights"] = detectors[arm].model.config.revision
             simulate(stages.system(detectors), study.questions, folder.tables, identities)
         finally:
             folder.write_manifest(finished=False, calls=stages.pool.tallies())

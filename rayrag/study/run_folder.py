@@ -12,9 +12,9 @@ from rayrag.detection.detectors import PinnedDetector, pin_detector
 from rayrag.detection.folder import DETECTOR
 from rayrag.errors import UserError
 from rayrag.retrieval.index import INDEX
-from rayrag.simulation.tables import SCHEMAS, RunTables
+from rayrag.simulation.tables import SCHEMAS, Identities, RunTables
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import Identity, is_finished, read_manifest, refuse_changes, write_manifest
+from rayrag.storage.manifest import is_finished, read_manifest, refuse_changes, write_manifest
 from rayrag.study.preflight import Study
 from rayrag.training.examples import DATA
 
@@ -35,22 +35,27 @@ class RunFolder:
 
     def trained_detector(self, arm: str) -> PinnedDetector:
         pinned = pin_detector(f"detectors.{arm}", DetectorConfig(model=str(self.detector(arm))))
-        used = self.tables.marker(arm, 1)["identity"]["weights"] if arm in self.tables.committed() else None
+        used = self.tables.marker(arm, 1)["identity"]["arm"]["weights"] if arm in self.tables.committed() else None
         if used not in (None, pinned.model.config.revision):
             raise UserError(f"{self.detector(arm)} is not the detector that the finished loops of {arm} used")
         return pinned
 
-    def refuse_changes(self, identities: Mapping[str, Identity]) -> None:
-        """Arms that this command does not list still share the run's questions, corpus and models."""
+    def refuse_changes(self, identities: Identities) -> None:
         study, config = self._study, self._study.config
+        committed = self.tables.committed()
         for arm, loop, marker in self.tables.markers():
-            result = f"loops of {arm} in {self.location}"
-            stored = {key: value for key, value in marker["identity"].items() if key != "weights"}
-            refuse_changes(stored, identities.get(arm) or stored | study.loop_identity, result)
-            if arm in identities and config.is_answered(loop) and not marker["rows"]["answers"]:
-                asked = config.answer_loops is None or loop in config.answer_loops
-                if asked or config.loops >= self.tables.committed()[arm]:
-                    raise UserError(f"answer_loops now includes loop {loop}, which would alter the finished {result}")
+            result, stored = f"loops of {arm} in {self.location}", marker["identity"]
+            # Also for an arm that this command leaves out, as it shares the table with the others.
+            refuse_changes(stored["loop"], identities.loop, result)
+            if marker["rows"]["answers"]:
+                refuse_changes(stored["answers"], identities.answers, result)
+            elif arm in config.arms and config.is_answered(loop) and config.loops >= committed[arm]:
+                raise UserError(f"answer_loops now includes loop {loop}, which would alter the finished {result}")
+            own = {key: value for key, value in stored["arm"].items() if key != "weights"}
+            if arm in config.arms:
+                refuse_changes(own, identities.arms[arm], result)
+            elif "synthesis.data" in own:
+                refuse_changes(own, own | study.data_identity(own["synthesis.data"]), result)
         if not study.corpus.index:
             is_finished(self.location / "index", INDEX, study.corpus.identity)
         for arm in study.bases:
@@ -66,7 +71,10 @@ class RunFolder:
         if left_out := [arm for arm in committed if arm not in config.arms]:
             earlier = yaml.safe_load((self.location / "config.yaml").read_bytes())
             resolved["arms"] = list(dict.fromkeys([*(a for a in earlier["arms"] if a in committed), *config.arms]))
-            resolved["detectors"] |= {a: earlier["detectors"][a] for a in left_out if a in earlier["detectors"]}
+            for arm in set(left_out) & set(earlier["detectors"]):
+                detector = resolved["detectors"][arm] = earlier["detectors"][arm]
+                if detector["data"] and earlier["training"] != resolved["training"]:
+                    detector["training"] = earlier["training"] | detector["training"]
         resolved["loops"] = max([config.loops, *committed.values()])
         (self.location / "config.yaml").write_bytes(yaml.safe_dump(resolved, sort_keys=False).encode())
         rows = [

@@ -65,7 +65,9 @@ class Stages:
         if is_finished(folder, DETECTOR, identity):
             return
         recipe = Recipe(training_of(config, arm), config.seed)
-        self.synthesize(identity["synthesis.data"], data, recipe.config.target_fpr)
+        self.synthesize(
+            identity["synthesis.data"], data, None if recipe.config.use_question else recipe.config.target_fpr
+        )
         splits = recipe.splits(read_examples(str(data), config))
         train_detector(arm, recipe, splits, study.bases[arm], self.pool, config.resources, folder, identity)
 

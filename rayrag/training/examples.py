@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
+from scipy.cluster.hierarchy import DisjointSet
 
 from rayrag.config.schema import Config
 from rayrag.corpus.files import TABLE_FORMATS, find_files
@@ -63,8 +64,18 @@ def read_examples(source: str, config: Config) -> list[Example]:
         if label is None:
             raise row.error(f"the label {row.text(['label'])!r} is none of human, llm, 0 and 1")
         if text := " ".join(row.text(["text"]).split()):
-            question, document = row.text(["question"]), row.text(["document", "document_id", "title"])
-            split = split_of(document or question or text, config)
-            split = TEST if label == LLM and split == CALIBRATION else split
-            examples.append(Example(text, label, split, question, document=document))
-    return examples
+            document = row.text(["document", "document_id", "title"])
+            examples.append(Example(text, label, TRAIN, row.text(["question"]), document=document))
+    return _with_splits(examples, config)
+
+
+def _with_splits(examples: list[Example], config: Config) -> list[Example]:
+    """Rows that are linked by a document, a question or their text stay on one side of the held-out line."""
+    names = [[name for name in (e.document, e.question, e.text) if name] for e in examples]
+    groups = DisjointSet(name for linked in names for name in linked)
+    for first, *others in names:
+        for other in others:
+            groups.merge(first, other)
+    splits = {groups[min(group)]: split_of(min(group), config) for group in groups.subsets()}
+    drawn = zip(examples, (splits[groups[linked[0]]] for linked in names), strict=True)
+    return [e._replace(split=TEST if e.is_llm and split == CALIBRATION else split) for e, split in drawn]

@@ -22,7 +22,7 @@ from rayrag.config.schema import Resources
 from rayrag.errors import StageError
 from rayrag.runtime.cluster import cluster_nodes
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, Progress
-from rayrag.runtime.session import WORKER_ENVIRONMENT
+from rayrag.runtime.session import worker_environment
 from rayrag.runtime.watchdog import watchdog
 from rayrag.storage.location import Location
 from rayrag.training.fine_tuning import FineTuning, fine_tune
@@ -67,7 +67,7 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
                 storage_filesystem=scratch.filesystem,
                 checkpoint_config=CheckpointConfig(num_to_keep=1),
                 failure_config=FailureConfig(max_failures=2),
-                worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
+                worker_runtime_env={"env_vars": worker_environment(bool(cards))},
             ),
         )
         try:

@@ -67,12 +67,10 @@ class Recipe:
                 stored, seen = [], []
                 for positive in stream.sample(splits.positives, len(splits.positives)):
                     negative = (sources.get(positive.question) if epoch % 2 == 0 else None) or next(fresh)
-                    cut = _like(negative.text, len(positive.text.split()), stream)
+                    length = min(len(example.text.split()) for example in (positive, negative))
+                    cuts = " ".join(positive.text.split()[:length]), _like(negative.text, length, stream)
                     stored += [positive, negative]
-                    seen += [
-                        positive._replace(text=view.of(positive.text)),
-                        negative._replace(text=view.of(cut)),
-                    ]
+                    seen += [positive._replace(text=view.of(cuts[0])), negative._replace(text=view.of(cuts[1]))]
             else:
                 both = [*splits.positives, *splits.negatives]
                 stored = seen = stream.sample(both, len(both))

@@ -52,5 +52,18 @@ def test_one_modes_weight_changes_alone():
     }
 
 
+def test_a_new_model_drops_what_was_said_of_the_old_one(tmp_path):
+    (tmp_path / "a.yaml").write_text("detectors: {ots: {llm_label: 0, revision: abc, model: old}}")
+    assert load_config(str(tmp_path / "a.yaml")).detectors["ots"].llm_label == 0
+    new = load_config(str(tmp_path / "a.yaml"), ["detectors.ots.revision=def", "detectors.ots.model=new"]).detectors[
+        "ots"
+    ]
+    assert (new.llm_label, new.revision) == (None, "def")
+
+
+def test_named_questions_replace_those_of_the_preset():
+    assert list(load_config("demo", ["questions.a=a.csv", "questions.b=b.csv"]).questions) == ["a", "b"]
+
+
 def test_a_prompt_may_hold_a_colon():
     assert load_config("demo", ["prompts.dg=Question: {question}"]).prompts.dg == "Question: {question}"

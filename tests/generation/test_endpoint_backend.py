@@ -96,6 +96,20 @@ def test_anything_but_a_completion_is_an_error(reply):
         load_generator(endpoint(address)).generate([REQUEST])
 
 
+def test_replies_that_came_before_a_failure_are_not_asked_for_again(study, tmp_path):
+    def respond(request):
+        if len(requests) == 11:
+            return 400, {"error": {"message": "a passing fault"}}, {}
+        return completion(f"a reply that is long enough, number {len(requests)}")
+
+    with mock_server(respond) as (address, requests):
+        remote = f"generators.echo={{plugin: null, backend: openai, model: m, base_url: {address}}}"
+        command = ("run", study, "--out", tmp_path, "loops=1", "arms=none", "reranker=null", "answer_loops=[]", remote)
+        assert rayrag(*command, "resources.models.echo.concurrency=2") == 1
+        assert rayrag(*command) == 0
+    assert len(requests) == 2 + 8 * 3 + 1  # two checks, the passages, and the one that failed
+
+
 def test_only_the_named_key_and_the_wanted_fields_are_sent(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_ORG_ID", KEY)

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from rayrag.retrieval.index import Index
+from rayrag.storage.location import Location
 from tests.harness import rayrag
 
 
@@ -40,3 +42,12 @@ def test_a_late_faulty_row_is_named_and_the_mended_file_is_indexed(ray, tmp_path
     assert "1 passages are indexed" in capsys.readouterr().out
     assert rayrag(*command, "index.stemming=false") == 2
     assert "index.stemming" in capsys.readouterr().err
+
+
+def test_the_sample_of_human_text_does_not_depend_on_the_shards(ray, tmp_path):
+    source = corpus(tmp_path, *((number, f"text {number} \ud83d") for number in range(30)))
+    samples = []
+    for size in (7, 100):  # the first index lies inside the folder that the second is made from
+        assert rayrag("index", source.parent, "--out", tmp_path / str(size), f"resources.shard_documents={size}") == 0
+        samples.append(Index(Location.of(tmp_path / str(size))).sample(10, seed=1))
+    assert samples[0] == samples[1] and len(set(samples[0])) == 10

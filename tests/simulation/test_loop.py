@@ -39,6 +39,11 @@ def test_unusable_text_is_counted_and_not_indexed(rows, finished_run):
     assert rows["generated"].text.str.startswith("We now delve").all()
 
 
+def test_a_refusal_that_quotes_the_answer_is_wrong(rows):
+    refusals = rows["answers"].query("status == 'refusal'")
+    assert len(refusals) and not refusals.em.any() and not refusals.em_llm.any()
+
+
 def test_metrics_follow_from_the_rows(rows, finished_run):
     metrics = pd.read_csv(finished_run / "metrics.csv").query("dataset == 'all'").set_index(["arm", "loop", "metric"])
     candidates = rows["candidates"].query("arm == 'ots' and loop == 3")

@@ -15,7 +15,11 @@ def test_the_first_value_wins_and_an_empty_reply_is_not_kept(tmp_path):
     store.commit({ONE: 0.1 + 0.2, TWO: ""}, keep_empty=False)
     store.commit({ONE: 0.9})
     assert store.values == {ONE: 0.1 + 0.2, TWO: ""}
-    assert WorkStore(own, [other]).values == {ONE: 0.1 + 0.2}
+    assert WorkStore(own).values == {ONE: 0.1 + 0.2}
+
+    WorkStore(other).commit({TWO: "text"})
+    WorkStore(own, [other]).borrow([ONE, TWO])
+    assert WorkStore(own).values == {ONE: 0.1 + 0.2, TWO: "text"}
 
 
 def test_a_folder_of_other_files_is_not_taken_over(tmp_path):

@@ -36,6 +36,8 @@ def test_the_stored_config_repeats_the_run_from_borrowed_work(finished_run, tmp_
         "prompts.dg={question}?",
         "detectors.ots.threshold=0.6",
         "judge.generator=null",
+        "reranker=null arms=extra detectors.extra.plugin=tests.stand_ins:Detector",
+        "generators.echo.options.verdict=null",
         "context_passages=2 arms=extra detectors.extra.plugin=tests.stand_ins:Detector",
     ],
 )
