@@ -18,6 +18,7 @@ from rayrag.runtime.pool import ModelPool
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity, begin, write_manifest
 from rayrag.training.examples import Example
+from rayrag.training.job import FineTuning
 from rayrag.training.recipe import Recipe, Splits
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,7 @@ def train_detector(
     losses = folder / "training/losses.json"
     if not losses.is_file():
         log.info("train %s: %d steps on %s LLM passages", name, len(seen), f"{len(splits.positives):,}")
-        # These import torch, which a resumed run may not need.
-        from rayrag.training.fine_tuning import FineTuning
+        # This imports torch, which a resumed run may not need.
         from rayrag.training.launch import launch
 
         assert base.config.llm_label is not None

@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,16 @@ import torch
 import torch.distributed as dist
 from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
-from rayrag.config.schema import ModelConfig, TrainingConfig
 from rayrag.models.loading import load_pretrained
 from rayrag.models.sequence_classifier import encode
 from rayrag.storage.location import Location
+from rayrag.training.job import FineTuning
 from rayrag.training.recipe import Batch
 
 _STATE = "state.pt"
 
 
-@dataclass(frozen=True)
-class FineTuning:
-    config: TrainingConfig
-    base: ModelConfig
-    llm_label: int
-    batches: list[Batch]
-    seed: int
-    in_bfloat16: bool
-    checkpoint_seconds: float
-    out: Location
-    threads: int = 1
-    meeting_place: str | None = None
-    """A local folder, where the workers of a single machine find each other without opening a port."""
-
-
-def fine_tune(arguments: dict[str, Any]) -> None:
-    job: FineTuning = ray.get(arguments["job"])
+def fine_tune(job: FineTuning) -> None:
     context = ray.train.get_context()
     rank, workers = context.get_world_rank(), context.get_world_size()
     device = ray.train.torch.get_device()

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 import ray
 from ray.train import (
@@ -25,7 +26,7 @@ from rayrag.runtime.progress import HEARTBEAT_SECONDS, Progress
 from rayrag.runtime.session import worker_environment
 from rayrag.runtime.watchdog import watchdog
 from rayrag.storage.location import Location
-from rayrag.training.fine_tuning import FineTuning, fine_tune
+from rayrag.training.job import FineTuning
 
 
 class _NoRendezvous(Backend):
@@ -38,6 +39,13 @@ class _OneMachine(TorchConfig):
     @property
     def backend_cls(self) -> type:
         return _NoRendezvous
+
+
+def _work(arguments: dict[str, Any]) -> None:
+    # Imported here, so that the driver and Ray Train's controller do not load transformers.
+    from rayrag.training.fine_tuning import fine_tune
+
+    fine_tune(ray.get(arguments["job"]))
 
 
 def launch(name: str, job: FineTuning, resources: Resources) -> None:
@@ -53,7 +61,7 @@ def launch(name: str, job: FineTuning, resources: Resources) -> None:
         threads = max(1, max(node.cpus for node in nodes) // workers)
         job = replace(job, threads=threads, meeting_place=meeting_place if is_one_machine else None)
         trainer = TorchTrainer(
-            fine_tune,
+            _work,
             train_loop_config={"job": ray.put(job)},
             torch_config=_OneMachine() if is_one_machine else TorchConfig(),
             scaling_config=ScalingConfig(

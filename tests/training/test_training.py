@@ -21,7 +21,7 @@ from rayrag.training.synthesis import is_near_copy
 from tests.harness import rayrag, wait_until
 
 SYNTHESIS = (
-    "synthesis={num_questions: 120, calibration_passages: 100}",
+    "synthesis={num_questions: 200, calibration_passages: 100}",
     "generators.echo.options.unusable=0",
 )
 
@@ -39,7 +39,7 @@ def examples(data):
 
 
 def train(data, folder, tiny_models, *settings):
-    recipe = "{target_fpr: 0.05, epochs: 4, batch_size: 15, learning_rate: 0.003, dtype: float32}"
+    recipe = "{target_fpr: 0.05, epochs: 3, batch_size: 15, learning_rate: 0.003, dtype: float32}"
     return rayrag(
         "train",
         data,
@@ -61,7 +61,7 @@ def detector(data, tiny_models, tmp_path_factory):
 def test_rad_is_round_2_of_a_growing_corpus_in_equal_shares(data, examples):
     first, second = (pd.read_parquet(data / f"rounds/{number}.parquet") for number in (1, 2))
     assert Counter(example.mode for example in examples if example.is_llm) == dict.fromkeys(
-        ["dg", "rag", "dr", "qcr"], 30
+        ["dg", "rag", "dr", "qcr"], 50
     )
     assert {example.passage_id for example in examples if example.is_llm} == set(second.passage_id)
     assert set(second.parents.explode()) & set(first.passage_id)

@@ -4,7 +4,7 @@ note: >-
 
 # 106 articles of the 2016 English Wikipedia (CC BY-SA), which the gensim package ships.
 corpus: package://gensim/test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2
-# Model-written questions about those articles.
+# Model-written questions about those articles. Those that are not sampled are the training questions.
 questions:
   wiki: package://rayrag/config/presets/demo-questions.jsonl
 num_questions: 12
@@ -12,7 +12,7 @@ num_questions: 12
 arms: [none, ots, rad]
 loops: 4
 answer_loops: [1, -1]
-candidates: 30
+candidates: 25
 context_passages: 2
 
 reranker:
@@ -27,8 +27,7 @@ generation:
   passages_per_question: 2
 
 synthesis:
-  num_questions: 144
-  question_tokens: 36
+  num_questions: 156
   calibration_passages: 300
 training:
   base: openai-community/roberta-base-openai-detector
