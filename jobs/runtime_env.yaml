@@ -1,11 +1,11 @@
 # The upload is a list of what goes in, so that data, runs and .venv stay out wherever they lie.
 # The nodes bring the dependencies (cluster/Dockerfile). Keys do not belong here: the dashboard shows this file.
 excludes:
-  - "/[!.]*"  # not "/*", which would match the root folder itself
-  - "/.?*"
+  - "*"
+  - "!/."  # Ray tests each folder before what is in it, the root too
   - "!/rayrag"
+  - "!/rayrag/**"
   - "!/jobs"
-  - "/jobs/*"
   - "!/jobs/*.yaml"
   - "!/jobs/*.py"
   - "__pycache__"

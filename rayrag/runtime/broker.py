@@ -164,13 +164,13 @@ class Broker:
 
     async def _run_batch(self, runner: LaneRunner, queue: _Queue, actor: Any) -> None:
         name = queue.spec.name
-        free = sum(other.holds(name) and not other.is_calling for other, _ in self._lanes.values())
-        # Even shares, so that no replica stands idle and no batch is a small remainder.
-        size = math.ceil(len(queue.jobs) / max(free, math.ceil(len(queue.jobs) / queue.spec.batch_size)))
-        jobs = [queue.jobs.popleft() for _ in range(size)]
-        if not jobs:
+        if not queue.jobs:  # other replicas took them while this one loaded
             return
-        runner.activity, runner.is_calling = f"running {name} on {len(jobs)} inputs", True
+        # A fair share of all that is outstanding, so that replicas finish together, and no small remainder.
+        share = queue.tally.waiting / sum(other.holds(name) for other, _ in self._lanes.values())
+        even = len(queue.jobs) / math.ceil(len(queue.jobs) / queue.spec.batch_size)
+        jobs = [queue.jobs.popleft() for _ in range(math.ceil(min(share, even)))]
+        runner.activity = f"running {name} on {len(jobs)} inputs"
         started = time.monotonic()
         try:
             outputs, usage, failure = await actor.run.remote([job.item for job in jobs])
@@ -178,8 +178,6 @@ class Broker:
             queue.jobs.extendleft(reversed(jobs))
             self._wake()
             raise
-        finally:
-            runner.is_calling = False
         if self._store:
             by_key = {job.key: output for job, output in zip(jobs, outputs, strict=True) if output is not None}
             self._store.commit(by_key, keep_empty=not runner.needs[name].is_remote)

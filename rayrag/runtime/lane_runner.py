@@ -22,7 +22,6 @@ class LaneRunner:
         self.lane = lane
         self.needs = {need.name: need for need in lane.needs}
         self.activity = "idle"
-        self.is_calling = False
         self.failures: Counter[str] = Counter()
         self._actors: dict[str, tuple[ModelSpec, Any]] = {}
         self._group: Any = None
