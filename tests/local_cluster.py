@@ -45,7 +45,8 @@ class LocalCluster:
 
     def add_node(self, cpus=1, gpus=0, dashboard=False, prefix=()):
         """The first node is the head. A prefix wraps the node's command."""
-        options = [f"--address={self.address}"]
+        # Nodes that share a temporary folder unpack a job's files over one another's.
+        options = [f"--address={self.address}", f"--temp-dir={self.home / str(len(self.nodes))}"]
         if not self.nodes:
             options = [
                 "--head",
