@@ -15,10 +15,11 @@ SECONDS_PER_INPUT = 0.25
 
 
 def loop_seconds(cluster: LocalCluster, folder: Path, replicas: int) -> tuple[float, float]:
-    """The first loop, which starts the actors, and the second."""
+    """The first loop starts the actors, with 160 inputs. The second has 320."""
     study = write_study(
         folder,
         loops=2,
+        answer_loops=[2],
         num_questions=40,
         arms=["none"],
         judge={},

@@ -107,8 +107,8 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
 
 
 def _host_gb(lane: Lane) -> float:
-    if not lane.gpus:
-        return min(lane.memory_gb, sum(need.memory_gb for need in lane.needs))
+    if not lane.gpus:  # the least that will do, as its models can take turns
+        return max(need.memory_gb for need in lane.needs)
     return sum(_PROCESS_GB["vllm" if need.is_vllm else "other"] * (need.tensor_parallel or 1) for need in lane.needs)
 
 

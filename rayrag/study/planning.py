@@ -79,7 +79,7 @@ def _stages(plan: Plan) -> Iterator[str]:
 
 def _needs(plan: Plan) -> Iterator[str]:
     yield "Disk: " + ", ".join(f"{size:.1f} GB for {part}" for part, size in plan.disk_gb.items())
-    yield f"RAM: {plan.ram_gb:.0f} GB a node. Searching is fastest when the index fits beside that."
+    yield f"RAM: at least {plan.ram_gb:.0f} GB a node. Searching is fastest when the index fits beside that."
     for name, work in plan.requests.items():
         tokens = f"{work.read_tokens / 1e6:.1f}M tokens in, {work.written_tokens / 1e6:.1f}M out"
         yield f"API requests to {name}: up to {work.inputs:,.0f} ({tokens})"
