@@ -14,7 +14,7 @@ DATASETS = ("nq", "webq", "tqa", "pop")
 def write_study(folder: Path, **changes: object) -> Path:
     """The paper's shape: 800 questions, 100 candidates, 3 generators, 10 loops and 4 arms."""
     if not os.environ.get("RAYRAG_TEST_DATA"):
-        sys.exit("Set RAYRAG_TEST_DATA to the folder of public data; docs/performance.md describes it.")
+        sys.exit("Set RAYRAG_TEST_DATA to a folder with wiki-qa/ and sos/; docs/performance.md describes them.")
     data = Path(os.environ["RAYRAG_TEST_DATA"]).absolute()
     settings = {
         "corpus": str(data / "wiki-qa/passages.tsv.xz"),
