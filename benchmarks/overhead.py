@@ -12,7 +12,6 @@ from pathlib import Path
 import psutil
 
 from benchmarks.stand_in_study import write_study
-from tests.harness import start_rayrag
 from tests.local_cluster import local_cluster
 
 
@@ -21,9 +20,8 @@ def main() -> None:
         folder = Path(scratch)
         cluster.add_node()
         cluster.add_node(gpus=1)
-        settings = (f"resources.address={cluster.address}", "resources.gpu_memory_gb=80")
         started, peak = time.monotonic(), 0
-        driver = start_rayrag("run", write_study(folder), "--out", folder / "run", *settings, env=cluster.environment)
+        driver = cluster.start_rayrag("run", write_study(folder), "--out", folder / "run", "resources.gpu_memory_gb=80")
         while driver.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, psutil.Process(driver.pid).memory_info().rss)

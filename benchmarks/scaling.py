@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.stand_in_study import write_study
-from tests.harness import STAND_INS, start_rayrag
+from tests.harness import STAND_INS
 from tests.local_cluster import LocalCluster, local_cluster
 
 SECONDS_PER_INPUT = 0.25
@@ -25,10 +25,10 @@ def loop_seconds(cluster: LocalCluster, folder: Path, replicas: int) -> tuple[fl
         judge={},
         reranker=None,
         generators={"a": {"plugin": f"{STAND_INS}:Generator", "options": {"seconds_per_input": SECONDS_PER_INPUT}}},
-        resources={"address": cluster.address, "gpu_memory_gb": 80, "models": {"a": {"replicas": replicas}}},
+        resources={"gpu_memory_gb": 80, "models": {"a": {"replicas": replicas}}},
     )
     run = folder / f"run-{replicas}"
-    driver = start_rayrag("run", study, "--out", run, env=cluster.environment)
+    driver = cluster.start_rayrag("run", study, "--out", run)
     output = driver.communicate()[0]
     assert driver.returncode == 0, output
     first, second = (json.loads((run / f"loops/none.00{loop}.json").read_text())["seconds"] for loop in (1, 2))

@@ -1,18 +1,33 @@
-"""A real multi-node Ray on loopback, with logical GPUs."""
+"""A real multi-node Ray with logical GPUs, in a network namespace that has only loopback.
+
+Anywhere else, `ray start --address=127.0.0.1:PORT` probes a public DNS server for the machine's outer address,
+and then waits for ever at that address.
+"""
 
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from tests.harness import wait_until
+from tests.harness import start_rayrag, wait_until
+
+_IS_ROOT = os.geteuid() == 0
+_UNSHARE = ["unshare", "--net", *([] if _IS_ROOT else ["--map-root-user"])]
+_GET = """import os, sys, urllib.request as web
+request = web.Request(sys.argv[1], headers={"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"})
+sys.stdout.buffer.write(web.urlopen(request).read())"""
+
+
+def can_isolate():
+    tools = all(map(shutil.which, ("ip", "unshare", "nsenter")))
+    return tools and not subprocess.run([*_UNSHARE, "true"], check=False).returncode
 
 
 def free_port():
@@ -22,7 +37,9 @@ def free_port():
 
 
 class LocalCluster:
-    def __init__(self, home):
+    def __init__(self, home, namespace_pid):
+        as_user = [] if _IS_ROOT else ["--user", "--preserve-credentials"]
+        self.inside = ["nsenter", f"--target={namespace_pid}", "--net", *as_user]
         # Ray's own defaults reach for a public DNS server, the cloud metadata addresses and its usage server.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         self.home, self.nodes = home, []
@@ -31,6 +48,7 @@ class LocalCluster:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(home),
             "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")),
+            "HF_HUB_OFFLINE": "1",
             "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -58,16 +76,19 @@ class LocalCluster:
             ]
         options += [f"--num-cpus={cpus}", f"--num-gpus={gpus}", "--object-store-memory=300000000"]
         options += [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-        # `ray start --address` refuses to run in one-machine mode, but with an address given it probes none.
+        # `ray start --address` refuses to run in one-machine mode.
         environment = self.environment | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if self.nodes else "0"}
         log = self.home / f"node-{len(self.nodes)}.log"
         with log.open("w") as output:
-            command = [*prefix, "ray", "start", "--block", "--node-ip-address=127.0.0.1", *options]
+            command = [*self.inside, *prefix, "ray", "start", "--block", "--node-ip-address=127.0.0.1", *options]
             node = subprocess.Popen(command, env=environment | {"PYTHONUNBUFFERED": "1"}, stdout=output, stderr=output)
         self.nodes.append(node)
         wait_until(lambda: node.poll() is not None or "--block" in log.read_text())
         assert node.poll() is None, log.read_text()
         return node
+
+    def start_rayrag(self, *words):
+        return start_rayrag(*words, f"resources.address={self.address}", prefix=self.inside, env=self.environment)
 
     def kill_node(self, node):
         with suppress(psutil.NoSuchProcess):
@@ -77,10 +98,8 @@ class LocalCluster:
         node.wait()
 
     def metrics(self):
-        token = {"Authorization": f"Bearer {self.environment['RAY_AUTH_TOKEN']}"}
-        request = urllib.request.Request(f"http://127.0.0.1:{self.metrics_port}/metrics", headers=token)
-        with urllib.request.urlopen(request) as reply:
-            return reply.read().decode()
+        command = [*self.inside, sys.executable, "-c", _GET, f"http://127.0.0.1:{self.metrics_port}/metrics"]
+        return subprocess.check_output(command, env=self.environment, text=True)
 
     def processes(self, title):
         """The cluster's processes whose title has this in it, such as an actor's class."""
@@ -95,9 +114,14 @@ class LocalCluster:
 
 @contextmanager
 def local_cluster():
-    # Short, as the path of a Unix socket may have 107 bytes.
-    with tempfile.TemporaryDirectory(prefix="rr", dir="/tmp", ignore_cleanup_errors=True) as home:
-        cluster = LocalCluster(Path(home))
+    holder = [*_UNSHARE, "sh", "-c", "ip link set lo up && echo up && cat"]
+    with (
+        # Short, as the path of a Unix socket may have 107 bytes.
+        tempfile.TemporaryDirectory(prefix="rr", dir="/tmp", ignore_cleanup_errors=True) as home,
+        subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as namespace,
+    ):
+        assert namespace.stdout.readline() == "up\n", "a network namespace cannot be made here"
+        cluster = LocalCluster(Path(home), namespace.pid)
         try:
             yield cluster
         finally:

@@ -3,13 +3,14 @@
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.harness import assert_same_results, logged_calls, logging_to, start_rayrag, wait_until
-from tests.local_cluster import local_cluster
+from tests.harness import assert_same_results, logged_calls, logging_to, wait_until
+from tests.local_cluster import can_isolate, local_cluster
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,8 @@ CARDS = "resources.gpu_memory_gb=24"
 
 @pytest.fixture(scope="module")
 def cluster():
+    if not can_isolate():
+        pytest.skip("needs iproute2, and the right to make a network namespace")
     with local_cluster() as cluster:
         cluster.add_node(dashboard=True)
         cluster.add_node(gpus=1)
@@ -25,11 +28,12 @@ def cluster():
 
 
 def start(cluster, *words):
-    return start_rayrag(*words, CARDS, f"resources.address={cluster.address}", env=cluster.environment)
+    return cluster.start_rayrag(*words, CARDS)
 
 
 def test_a_submitted_job_finishes_and_its_metrics_reach_rays_endpoint(cluster, study, finished_run, tmp_path):
     command = [
+        *cluster.inside,
         ROOT / "jobs/submit.sh",
         "run",
         study,
@@ -42,6 +46,7 @@ def test_a_submitted_job_finishes_and_its_metrics_reach_rays_endpoint(cluster, s
     wanted = set(re.findall(r"ray_rayrag_\w+", (ROOT / "cluster/grafana.json").read_text()))
 
     def unseen():
+        time.sleep(0.5)
         wanted.difference_update(re.findall(r"^ray_rayrag_\w+", cluster.metrics(), re.MULTILINE))
         return wanted
 
