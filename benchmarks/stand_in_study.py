@@ -1,24 +1,18 @@
 """The study that the overhead benchmarks run: real text, real questions and stand-in models."""
 
-import os
-import sys
 from pathlib import Path
 
 import yaml
 
+from benchmarks.corpora import public_data, question_files
 from tests.harness import STAND_INS
-
-DATASETS = ("nq", "webq", "tqa", "pop")
 
 
 def write_study(folder: Path, **changes: object) -> Path:
     """The paper's shape: 800 questions, 100 candidates, 3 generators, 10 loops and 4 arms."""
-    if not os.environ.get("RAYRAG_TEST_DATA"):
-        sys.exit("Set RAYRAG_TEST_DATA to a folder with wiki-qa/ and sos/; docs/performance.md describes them.")
-    data = Path(os.environ["RAYRAG_TEST_DATA"]).absolute()
     settings = {
-        "corpus": str(data / "wiki-qa/passages.tsv.xz"),
-        "questions": {name: str(data / f"sos/{name}-test-sample-200.jsonl") for name in DATASETS},
+        "corpus": str(public_data() / "wiki-qa/passages.tsv.xz"),
+        "questions": question_files(),
         "arms": ["none", "first", "second", "third"],
         "reranker": {"plugin": f"{STAND_INS}:Reranker"},
         "generators": {name: {"plugin": f"{STAND_INS}:Generator"} for name in "abc"},

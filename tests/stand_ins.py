@@ -61,3 +61,28 @@ class Detector(_StandIn):
         if "score" in self.options:
             return [float(self.options["score"])] * len(texts)
         return [zlib.crc32(text.encode()) / 2**32 * 0.55 + 0.35 * ("delve" in text) for text in texts]
+
+
+class Encoder(_StandIn):
+    """Hashed counts of words. Many scores tie."""
+
+    def embed(self, texts, are_queries):
+        self.note([[text, are_queries] for text in texts])
+        vectors = [[0.0] * 64 for _ in texts]
+        for vector, text in zip(vectors, texts, strict=True):
+            for word in (words := sorted(set(_words(text)))):
+                vector[zlib.crc32(word.encode()) % 64] += len(words) ** -0.5 * (1 if len(word) % 2 else -1)
+        return vectors
+
+
+class Retriever:
+    """Ranks two passages of its own, and all that are added, by the words that they share with the query."""
+
+    def delta(self, passages):
+        return passages
+
+    def search(self, queries, k, deltas):
+        from rayrag.corpus.records import Passage
+
+        passages = [Passage("a", "What is the answer"), Passage("b", "Who knows"), *(p for d in deltas for p in d)]
+        return [[(p, len({*_words(query)} & {*_words(p.text)})) for p in passages] for query in queries]

@@ -33,7 +33,7 @@ def plan(options: Namespace, settings: list[str]) -> None:
 
 
 def index(options: Namespace, settings: list[str]) -> None:
-    """Turn a corpus into passages and BM25 shards."""
+    """Turn a corpus into passages and BM25 shards, and with retriever.model into dense shards too."""
     config, out = _load(options, settings)
     from rayrag.retrieval.index import index_manifest
     from rayrag.study.single_stages import index
@@ -47,20 +47,17 @@ def search(options: Namespace, settings: list[str]) -> None:
     config, out = _load(options, settings)
     from rayrag.corpus.questions import read_questions
     from rayrag.indexing.search import search
-    from rayrag.indexing.source import find_corpus
-    from rayrag.retrieval.index import index_manifest
     from rayrag.storage.location import Location
 
-    index = Location.of(options.index)
-    index_manifest(index)
-    find_corpus([options.index], config.index)
     if out.is_folder() or out == Location.of(options.questions):
         raise UserError(f"--out {options.out} is a folder or the questions themselves; give a new file")
     questions = read_questions(options.questions, need_answers=False)
-    accuracy = search(index, questions, config, out)
+    accuracy, recall = search(options.index, questions, config, out)
     print(f"{len(questions):,} questions are ranked in {options.out}")
     for k, value in accuracy.items():
         print(f"Acc@{k}: {value:.1%}")
+    if recall is not None:
+        print(f"IVF-PQ found {recall:.1%} of the exact top {config.candidates}, on a sample of the questions")
 
 
 def synthesize(options: Namespace, settings: list[str]) -> None:

@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("sources", metavar="SOURCE", nargs="+", help="corpus files, or folders of them")
     sub.add_argument("--config", help=config)
     sub = add(commands.search, "wiki-index questions.jsonl --out run.trec retriever.k1=1.2", "FILE")
-    sub.add_argument("index", metavar="INDEX")
+    sub.add_argument("index", metavar="INDEX", help="rayrag's or Lucene's")
     sub.add_argument("questions", metavar="QUESTIONS")
     sub.add_argument("--config", help=config)
     sub = add(commands.synthesize, "demo --out rad-data synthesis.data=rad-3", "DATA")

@@ -5,16 +5,32 @@ import re
 import string
 from collections.abc import Collection
 
-from rayrag.config.schema import MODES, UNDETECTED_ARMS, Config, GeneratorConfig, ModelConfig, Prompts, TrainingConfig
+from rayrag.config.schema import (
+    MODES,
+    UNDETECTED_ARMS,
+    Config,
+    GeneratorConfig,
+    ModelConfig,
+    Prompts,
+    RetrieverConfig,
+    TrainingConfig,
+)
 from rayrag.errors import UserError
 
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
 _BACKENDS = ("transformers", "vllm", "openai")
+_RETRIEVER_KEYS = {
+    "bm25": set(),
+    "dense": set(vars(RetrieverConfig())) - {"lucene"},
+    "pyserini": {"lucene"},
+    "own": {"plugin", "options"},
+}
 
 
 def check_config(config: Config) -> None:
     _check_ranges(config)
     _check_names(config)
+    _check_retriever(config.retriever)
     _check_models(config)
     _check_prompts(config.prompts)
     check_training(config.training, "training")
@@ -50,8 +66,6 @@ def _check_ranges(config: Config) -> None:
         all(0 < abs(loop) <= config.loops for loop in config.answer_loops or []),
         f"answer_loops must lie between 1 and loops ({config.loops}); -1 is the last loop",
     )
-    _require(config.retriever.k1 >= 0, "retriever.k1 cannot be negative")
-    _require(0 <= config.retriever.b <= 1, "retriever.b must lie between 0 and 1")
     _require(config.judge.temperature >= 0, "judge.temperature cannot be negative")
     _require(0 < config.synthesis.held_out < 1, "synthesis.held_out must lie between 0 and 1")
     weights = config.generation.modes
@@ -64,7 +78,7 @@ def _check_ranges(config: Config) -> None:
 
 
 def _check_names(config: Config) -> None:
-    taken = ["reranker", *UNDETECTED_ARMS]
+    taken = ["reranker", "encoder", *UNDETECTED_ARMS]
     for name in (*config.detectors, *config.generators):
         _require(re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name), f"{name!r}: a name takes a-z, 0-9, - and _")
         _require(name not in taken, f"the name {name} is taken: give the detector or generator another")
@@ -73,7 +87,7 @@ def _check_names(config: Config) -> None:
     for arm in config.arms:
         _one_of("each of arms", arm, (*UNDETECTED_ARMS, *config.detectors))
     for name, resources in config.resources.models.items():
-        _one_of("a key of resources.models", name, ("reranker", *config.generators, *config.detectors))
+        _one_of("a key of resources.models", name, ("reranker", "encoder", *config.generators, *config.detectors))
         is_vllm = name in config.generators and config.generators[name].uses("vllm")
         _require(
             is_vllm or (resources.tensor_parallel or 1) == 1, f"tensor_parallel needs vllm, and {name} does not use it"
@@ -83,6 +97,22 @@ def _check_names(config: Config) -> None:
             _one_of(f"{key}.generator", section.generator, config.generators)
     _require("all" not in config.questions, "questions: `all` names the pooled rows; choose another name")
     _check_data("synthesis.data", config.synthesis.data)
+
+
+def _check_retriever(config: RetrieverConfig) -> None:
+    method = config.method
+    _one_of("retriever.kind", method, _RETRIEVER_KEYS)
+    for name, default in vars(RetrieverConfig()).items():
+        # k1 and b always count: training data is written from BM25's hits.
+        is_used = name in ("kind", "k1", "b", *_RETRIEVER_KEYS[method])
+        _require(is_used or getattr(config, name) == default, f"retriever.{name} is no setting of a {method} retriever")
+    _require(config.k1 >= 0, "retriever.k1 cannot be negative")
+    _require(0 <= config.b <= 1, "retriever.b must lie between 0 and 1")
+    _positive(config, "retriever.", "max_tokens", "probes", "rescored")
+    _one_of("retriever.faiss", config.faiss or "flat", ("flat", "ivfpq"))
+    _one_of("retriever.pooling", config.pooling or "mean", ("mean", "cls", "lasttoken"))
+    if method in ("dense", "own"):
+        _check_model("retriever", config)
 
 
 def _check_models(config: Config) -> None:

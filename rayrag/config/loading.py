@@ -44,6 +44,7 @@ def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
             raise UserError(f"{setting!r} is not a setting: write key=value")
         _assign(tree, key.strip(), text if key.startswith(("prompts.", "note")) else _parse_value(text))
     config = _typed(Config, _spelled_out(tree))
+    config = dataclasses.replace(config, stated_index=list(tree.get("index") or ()))
     check_config(config)
     for name in config.detectors:
         check_training(training_of(config, name), f"detectors.{name}.training")

@@ -16,18 +16,41 @@ class IndexConfig:
 
 
 @dataclass(frozen=True)
-class RetrieverConfig:
-    k1: float = 0.9
-    b: float = 0.4
-
-
-@dataclass(frozen=True)
 class ModelConfig:
     model: str | None = None
     revision: str | None = None
     dtype: str = "auto"
     plugin: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RetrieverConfig(ModelConfig):
+    kind: str | None = None
+    k1: float = 0.9
+    b: float = 0.4
+    lucene: str | None = None
+    pooling: str | None = None
+    normalize: bool | None = None
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    max_tokens: int | None = None
+    faiss: str | None = None
+    probes: int = 64
+    rescored: int = 10
+
+    @property
+    def method(self) -> str:
+        """The kind, stated or as the other settings imply it."""
+        return self.kind or ("dense" if self.model else "pyserini" if self.lucene else "own" if self.plugin else "bm25")
+
+    @property
+    def uses_index(self) -> bool:
+        return self.method in ("bm25", "dense")
+
+    @property
+    def as_bm25(self) -> "RetrieverConfig":
+        return RetrieverConfig(k1=self.k1, b=self.b)
 
 
 @dataclass(frozen=True)
@@ -199,6 +222,8 @@ class Config:
     synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     resources: Resources = field(default_factory=Resources)
+    stated_index: list[str] = field(default_factory=list)
+    """Set by the loader: the keys of `index` that were given, which a finished index must agree with."""
 
     @property
     def loop_generators(self) -> dict[str, GeneratorConfig]:
@@ -211,6 +236,10 @@ class Config:
     @property
     def arm_detectors(self) -> dict[str, DetectorConfig]:
         return {arm: self.detectors[arm] for arm in self.arms if arm not in UNDETECTED_ARMS}
+
+    @property
+    def needs_index(self) -> bool:
+        return self.retriever.uses_index or any(detector.data for detector in self.arm_detectors.values())
 
     def is_answered(self, loop: int) -> bool:
         """Negative entries of `answer_loops` count back from the last loop."""

@@ -1,6 +1,13 @@
 """The things that a corpus and a question set hold."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DOCUMENTS = pa.schema([*((name, pa.large_string()) for name in ("id", "title", "text")), ("is_wikitext", pa.bool_())])
+PASSAGES = pa.schema([pa.field(name, pa.large_string(), False) for name in ("id", "text", "title", "document_id")])
 
 
 class Document(NamedTuple):
@@ -33,3 +40,24 @@ class Question(NamedTuple):
     text: str
     answers: tuple[str, ...] = ()
     dataset: str = ""
+
+
+def table_of(records: Sequence[Document] | Sequence[Passage], schema: pa.Schema) -> pa.Table:
+    return pa.table([[getattr(record, name) for record in records] for name in schema.names], schema=schema)
+
+
+def passages_of(table: pa.Table) -> list[Passage]:
+    """A field without a column is left empty."""
+    columns = [
+        table[name].to_numpy().tolist()
+        if name in table.column_names
+        else [False if name == "is_llm" else ""] * len(table)
+        for name in Passage._fields
+    ]
+    return list(map(Passage, *columns))
+
+
+def contents_of(passages: pa.Table, separator: str) -> pa.ChunkedArray:
+    """The title, if there is one, and the text."""
+    joined = pc.binary_join_element_wise(passages["title"], passages["text"], pa.scalar(separator, pa.large_string()))
+    return pc.if_else(pc.equal(passages["title"], ""), passages["text"], joined)

@@ -5,11 +5,13 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import IO, Any
+from functools import cache, lru_cache
+from typing import IO, Any, TypeVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rayrag.corpus.files import format_of, open_bytes
@@ -19,6 +21,10 @@ from rayrag.storage.location import Location
 MAX_CELL_CHARACTERS = 1 << 26
 _HEADER_SEARCH_LINES = 30
 _DELIMITERS = "\t,;|"
+_BATCH_ROWS = 2048
+_BATCH_CHARACTERS = 1 << 24
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +51,38 @@ class Row:
         return UserError(f"{self.file}, {self.place}: {cause}")
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows, for readers that work on whole columns."""
+
+    size: int
+    column: Callable[[str], Sequence[Any] | pa.Array | None]
+    row: Callable[[int], Row]
+
+    def text(self, names: Sequence[str]) -> pa.Array:
+        """As Row.text, but null where a row has none of the columns."""
+        try:
+            columns = [_as_text(column) for column in map(self.column, names) if column is not None]
+        except (pa.ArrowException, UnicodeEncodeError):
+            rows = map(self.row, range(self.size))
+            return pa.array([None if row.get(names) is None else row.text(names) for row in rows], pa.large_string())
+        if not columns:
+            return pa.nulls(self.size, pa.large_string())
+        return pc.utf8_trim_whitespace(pc.coalesce(*columns) if columns[1:] else columns[0])
+
+
+def _as_text(column: Sequence[Any] | pa.Array) -> pa.Array:
+    if isinstance(column, pa.Array) and not (pa.types.is_integer(column.type) or "string" in str(column.type)):
+        raise pa.ArrowTypeError
+    return column.cast(pa.large_string()) if isinstance(column, pa.Array) else pa.array(column, pa.large_string())
+
+
 def read_rows(file: Location, key_names: Sequence[str], headerless: Sequence[str] = ()) -> Iterator[Row]:
+    for batch in read_batches(file, key_names, headerless):
+        yield from map(batch.row, range(batch.size))
+
+
+def read_batches(file: Location, key_names: Sequence[str], headerless: Sequence[str] = ()) -> Iterator[Batch]:
     """Rows with their column names in snake case.
 
     The header of a delimited file is the first line that has one of `key_names`. `headerless` names the
@@ -54,14 +91,30 @@ def read_rows(file: Location, key_names: Sequence[str], headerless: Sequence[str
     kind = format_of(file)
     with open_bytes(file) as stream:
         if kind == "parquet":
-            batches = pq.ParquetFile(stream).iter_batches(batch_size=4096)
-            yield from _objects(file, "row", enumerate((r for b in batches for r in b.to_pylist()), 1))
+            first = 1
+            for columns in pq.ParquetFile(stream, pre_buffer=False).iter_batches(_BATCH_ROWS, use_threads=False):
+                yield _arrow_batch(file, first, columns.rename_columns(list(map(_column_name, columns.schema.names))))
+                first += len(columns)
             return
         lines = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
         if kind in ("csv", "tsv"):
             yield from _delimited(file, lines, key_names, headerless)
         else:
-            yield from _json(file, lines)
+            yield from map(_object_batch, grouped(_json(file, lines)))
+
+
+def grouped(sized: Iterable[tuple[int, T]]) -> Iterator[list[T]]:
+    """Items that come with their number of characters, in lists that stay small in memory."""
+    group: list[T] = []
+    characters = 0
+    for size, item in sized:
+        group.append(item)
+        characters += size
+        if len(group) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
 
 
 @lru_cache(maxsize=1024)
@@ -69,14 +122,34 @@ def _column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def _objects(file: Location, unit: str, numbered: Iterable[tuple[int, Any]]) -> Iterator[Row]:
-    for number, record in numbered:
-        if not isinstance(record, dict):
-            raise UserError(f"{file}, {unit} {number}: expected an object with named fields")
-        yield Row(file, f"{unit} {number}", {_column_name(name): value for name, value in record.items()})
+def _arrow_batch(file: Location, first: int, columns: pa.RecordBatch) -> Batch:
+    by_name = dict(zip(columns.schema.names, columns.columns, strict=True))
+    records = cache(columns.to_pylist)
+    return Batch(len(columns), by_name.get, lambda at: Row(file, f"row {first + at}", records()[at]))
 
 
-def _json(file: Location, lines: IO[str]) -> Iterator[Row]:
+def _object_batch(rows: list[Row]) -> Batch:
+    names = set().union(*(row.cells for row in rows))
+    return Batch(
+        len(rows), lambda name: [row.cells.get(name) for row in rows] if name in names else None, rows.__getitem__
+    )
+
+
+def _cell_batch(file: Location, header: list[str], lines: list[tuple[int, list[str]]]) -> Batch:
+    numbers, cells = zip(*lines, strict=True)
+    columns = dict(zip(header, zip(*cells, strict=False), strict=False))
+    return Batch(
+        len(lines), columns.get, lambda at: Row(file, f"line {numbers[at]}", dict(zip(header, cells[at], strict=False)))
+    )
+
+
+def _object(file: Location, place: str, record: Any) -> Row:
+    if not isinstance(record, dict):
+        raise UserError(f"{file}, {place}: expected an object with named fields")
+    return Row(file, place, {_column_name(name): value for name, value in record.items()})
+
+
+def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
     # Numbers stay as typed: an id or an answer such as 1.10 is text.
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
@@ -89,12 +162,13 @@ def _json(file: Location, lines: IO[str]) -> Iterator[Row]:
     filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
     for number, line in filled:
         if line.lstrip().startswith("["):
-            yield from _objects(file, "item", enumerate(decode(number, f"{line}\n{lines.read()}"), 1))
+            items = enumerate(decode(number, f"{line}\n{lines.read()}"), 1)
+            yield from ((0, _object(file, f"item {at}", item)) for at, item in items)
         else:
-            yield from _objects(file, "line", [(number, decode(number, line))])
+            yield len(line), _object(file, f"line {number}", decode(number, line))
 
 
-def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str]) -> Iterator[Row]:
+def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str]) -> Iterator[Batch]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(head).strip():
@@ -105,17 +179,28 @@ def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerl
     if len(set(named)) < len(named):
         raise UserError(f"{file}, line {skipped}: a column name occurs twice")
     width = header.index(named[-1]) + 1
-    line = skipped + 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells) and not _repeats(header, cells):
-                if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
-                    raise UserError(f"{file}, line {line}: {len(cells)} cells, but {width} column names")
-                yield Row(file, f"line {line}", dict(zip(header, cells, strict=False)))
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        cause = f"{error}. A cell that starts with a quote must end with one, and double those inside"
-        raise UserError(f"{file}, line {line}: {cause}") from None
+
+    def is_data(line: int, cells: list[str]) -> bool:
+        if not any(cell.strip() for cell in cells) or _repeats(header, cells):
+            return False
+        if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
+            raise UserError(f"{file}, line {line}: {len(cells)} cells, but {width} column names")
+        return True
+
+    def numbered() -> Iterator[tuple[int, tuple[int, list[str]]]]:
+        line = skipped + 1
+        try:
+            for cells in reader:
+                is_ordinary = len(cells) == len(header) and cells[0].strip()[:64].lower() not in ("", header[0])
+                if is_ordinary or is_data(line, cells):
+                    yield sum(map(len, cells)), (line, cells)
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            cause = f"{error}. A cell that starts with a quote must end with one, and double those inside"
+            raise UserError(f"{file}, line {line}: {cause}") from None
+
+    for group in grouped(numbered()):
+        yield _cell_batch(file, header, group)
 
 
 def _repeats(header: list[str], cells: list[str]) -> bool:

@@ -9,16 +9,19 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import ray
 import xxhash
 
 from rayrag.config.schema import Config, IndexConfig
-from rayrag.corpus.chunking import cut
-from rayrag.corpus.documents import read_documents
-from rayrag.corpus.records import Document
+from rayrag.corpus.chunking import cut_table
+from rayrag.corpus.documents import read_document_tables
+from rayrag.corpus.records import DOCUMENTS
 from rayrag.errors import UserError
 from rayrag.indexing.source import CorpusSource
-from rayrag.retrieval.index import INDEX, passages_file, write_shard
+from rayrag.retrieval.analyzer import Analyzer
+from rayrag.retrieval.index import INDEX, SHARD_FOLDERS, passages_file, write_shard
+from rayrag.runtime.session import collect_garbage_rarely
 from rayrag.runtime.sharding import own_errors
 from rayrag.runtime.watchdog import watchdog
 from rayrag.storage.location import Location
@@ -26,7 +29,8 @@ from rayrag.storage.manifest import begin, is_finished, write_manifest
 
 log = logging.getLogger(__name__)
 
-_SHARD_CHARACTERS = 100_000_000
+_SHARD_BYTES = 128_000_000
+_WAITING_SHARDS_PER_CPU = 2
 
 
 def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
@@ -34,20 +38,27 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
         return
     started = time.monotonic()
     size = config.resources.shard_documents
-    begin(folder, INDEX, corpus.identity | {"shard_documents": size}, "passages", "bm25", "shards")
+    begin(folder, INDEX, corpus.identity | {"shard_documents": size}, *SHARD_FOLDERS, "shards")
     log.info("index: reading %s", corpus.files[0].name if len(corpus.files) == 1 else f"{len(corpus.files)} files")
 
     def read_corpus(_: pa.Table) -> Iterator[pa.Table]:
+        collect_garbage_rarely()
         for shard, documents in enumerate(_shards(corpus.files, size)):
             if not _marker(folder, shard).is_file():
-                columns = dict(zip(Document._fields, zip(*documents, strict=True), strict=True))
-                yield pa.table({"shard": [shard], **{name: [list(column)] for name, column in columns.items()}})
+                lists = [
+                    pa.LargeListArray.from_arrays([0, len(documents)], c.combine_chunks()) for c in documents.columns
+                ]
+                yield pa.table([[shard], *lists], names=["shard", *DOCUMENTS.names])
 
     # One row is one shard. Reading reserves no CPU, which also keeps Ray from fusing it with the writing.
     # It is done on the driver's node, the only one that is sure to have the files.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = 1
+    # Otherwise the reader runs ahead until Ray's object store, a third of the RAM, is full.
+    waiting = _WAITING_SHARDS_PER_CPU * _SHARD_BYTES * ray.cluster_resources().get("CPU", 1)
+    limit = min(waiting, ray.cluster_resources()["object_store_memory"] / 2)
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=limit)
     with ray.data.DataContext.current(context):
         dataset = ray.data.from_arrow(pa.table({"start": [0]}))
     dataset = dataset.map_batches(read_corpus, batch_size=None, batch_format="pyarrow", num_cpus=0, label_selector=here)
@@ -68,6 +79,7 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
         corpus.identity,
         finished=True,
         config=dataclasses.asdict(config.index),
+        analyzer=Analyzer(config.index).signature(),
         sources=[str(file) for file in corpus.files],
         shard_passages=[shard["passages"] for shard in shards],
         rows=rows,
@@ -81,45 +93,46 @@ def _marker(folder: Location, shard: int) -> Location:
     return folder / f"shards/{shard:05}.json"
 
 
-def _shards(files: Sequence[Location], size: int) -> Iterator[list[Document]]:
-    documents: list[Document] = []
-    characters = 0
-    for document in read_documents(files):
-        documents.append(document)
-        characters += len(document.text)
-        if len(documents) == size or characters >= _SHARD_CHARACTERS:
-            yield documents
-            documents, characters = [], 0
-    if documents:
-        yield documents
+def _shards(files: Sequence[Location], size: int) -> Iterator[pa.Table]:
+    tables: list[pa.Table] = []
+    rows = held = 0
+    for rest in read_document_tables(files):
+        while len(rest):
+            tables.append(rest[: size - rows])
+            rest, rows, held = rest[size - rows :], rows + len(tables[-1]), held + tables[-1].nbytes
+            if rows == size or held >= _SHARD_BYTES:
+                yield pa.concat_tables(tables)
+                tables, rows, held = [], 0, 0
+    if tables:
+        yield pa.concat_tables(tables)
 
 
 def _write_shards(block: pa.Table, folder: Location, config: IndexConfig) -> Iterator[pa.Table]:
-    for row in block.to_pylist():
-        cuts = [cut(document, config) for document in map(Document, *(row[name] for name in Document._fields))]
-        passages = [passage for pieces in cuts for passage in pieces]
-        write_shard(folder, row["shard"], passages, config)
-        counts = {"documents": len(cuts), "empty_documents": cuts.count([]), "passages": len(passages)}
-        _marker(folder, row["shard"]).write_json(counts)
-        yield pa.table({"shard": [row["shard"]], "passages": [len(passages)]})
+    collect_garbage_rarely()
+    for at, shard in enumerate(block["shard"].to_pylist()):
+        documents = pa.table([block[name][at].values for name in DOCUMENTS.names], schema=DOCUMENTS)
+        passages, empty = cut_table(documents, config)
+        write_shard(folder, shard, passages, config)
+        counts = {"documents": len(documents), "empty_documents": empty, "passages": len(passages)}
+        _marker(folder, shard).write_json(counts)
+        yield pa.table({"shard": [shard], "passages": [len(passages)]})
 
 
 def _refuse_repeated_ids(folder: Location, num_shards: int) -> None:
     """Hashes are compared first, so that 21M ids take 170 MB."""
 
-    def ids(shard: int) -> list[str]:
-        table = passages_file(folder, shard).read_table(["id", "document_id"]).to_pydict()
-        pairs = zip(table["id"], table["document_id"], strict=True)
-        return [*table["id"], *(document for passage, document in pairs if passage == f"{document}#1")]
+    def ids(shard: int) -> list[bytes]:
+        table = passages_file(folder, shard).read_table(["id", "document_id"])
+        were_cut = table.filter(pc.not_equal(table["id"], table["document_id"]))
+        firsts = were_cut["document_id"].filter(pc.ends_with(were_cut["id"], "#1"))
+        return [*table["id"].cast(pa.large_binary()).to_numpy(), *firsts.cast(pa.large_binary()).to_numpy()]
 
-    def hashed(identifier: str) -> int:
-        return xxhash.xxh3_64_intdigest(identifier.encode())
-
+    hashed = xxhash.xxh3_64_intdigest
     hashes = np.concatenate([np.fromiter(map(hashed, ids(shard)), np.uint64) for shard in range(num_shards)])
     hashes.sort()
     if suspects := set(hashes[1:][hashes[1:] == hashes[:-1]][:100].tolist()):
         counts = Counter(i for shard in range(num_shards) for i in ids(shard) if hashed(i) in suspects)
-        if repeated := [identifier for identifier, count in counts.items() if count > 1]:
+        if repeated := [identifier.decode() for identifier, count in counts.items() if count > 1]:
             raise UserError(
                 f"the corpus has the id {min(repeated).partition('#')[0]} more than once; ids must be unique"
             )

@@ -1,52 +1,111 @@
-"""An index and questions to a TREC run."""
+"""`rayrag search`: an index and questions to a TREC run. It runs in this process, without Ray."""
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import quote
 
 from rayrag.config.schema import Config
-from rayrag.corpus.records import Question
+from rayrag.corpus.records import Question, passages_of
+from rayrag.errors import UserError
+from rayrag.indexing.source import find_corpus
 from rayrag.metrics.answers import has_answer
+from rayrag.models.devices import devices
+from rayrag.retrieval.dense import Dense
+from rayrag.retrieval.encoders import load_encoder
 from rayrag.retrieval.index import Index
-from rayrag.retrieval.protocols import Hit, Retriever
+from rayrag.retrieval.lucene import commit_points
+from rayrag.retrieval.protocols import COLUMNS, Hit, Reranker, Retriever, best_first, query_slices
+from rayrag.retrieval.rerankers import load_reranker, pin_reranker
+from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
+from rayrag.runtime.hardware import this_machine
 from rayrag.storage.location import Location
 
-_QUESTIONS_AT_ONCE = 1000
+_HITS_AT_ONCE = 100_000
 
 
-def search(index: Location, questions: Sequence[Question], config: Config, out: Location) -> dict[int, float]:
-    """Write the run, and return Acc@k over the questions that have answers."""
-    retriever = Index(index).bm25(config.retriever)
-    lines = []
-    first_answers = []
-    for question, hits in zip(questions, _best_documents(retriever, questions, config.candidates), strict=True):
-        for rank, (passage, score) in enumerate(hits, 1):
-            lines.append(f"{_field(question.id)} Q0 {_field(passage.document_id)} {rank} {score:.6f} rayrag\n")
+class Searched(NamedTuple):
+    accuracy: dict[int, float]
+    """Acc@k over the questions that have answers."""
+    recall: float | None
+    """Of an approximate search."""
+
+
+def search(source: str, questions: Sequence[Question], config: Config, out: Location) -> Searched:
+    spec = _spec(source, config)
+    pinned = pin_reranker(config.reranker) if config.reranker else None
+    needs_text = bool(pinned) or any(question.answers for question in questions)
+    threads = config.resources.cpus or this_machine().cpus
+    if spec.vectors:
+        retriever = spec.open(spec.local_parts(threads, devices()), load_encoder(spec.config))
+    else:
+        retriever = spec.open(spec.local_parts(threads), needs_text=needs_text)
+    reranker = load_reranker(pinned.config) if pinned else None
+
+    lines, first_answers = bytearray(), []
+    for question, hits in _ranked(retriever, reranker, questions, config.candidates, needs_text):
+        name = _field(question.id)
+        ranks = enumerate(hits, 1)
+        lines += "".join(
+            f"{name} Q0 {_field(p.document_id)} {n} {score:.9g} rayrag\n" for n, (p, score) in ranks
+        ).encode()
         if question.answers:
-            ranks = (rank for rank, hit in enumerate(hits, 1) if has_answer(hit.passage.text, question.answers))
-            first_answers.append(next(ranks, config.candidates + 1))
-    out.write_bytes("".join(lines).encode())
+            holding = (rank for rank, hit in enumerate(hits, 1) if has_answer(hit.passage.text, question.answers))
+            first_answers.append(next(holding, config.candidates + 1))
+    out.write_bytes(memoryview(lines))
     depths = [k for k in (5, 20, 100) if k <= config.candidates and first_answers]
-    return {k: sum(rank <= k for rank in first_answers) / len(first_answers) for k in depths}
+    accuracy = {k: sum(rank <= k for rank in first_answers) / len(first_answers) for k in depths}
+    return Searched(accuracy, retriever.recall() if isinstance(retriever, Dense) and spec.codes else None)
 
 
-def _best_documents(retriever: Retriever, questions: Sequence[Question], k: int) -> Iterator[list[Hit]]:
+def _spec(source: str, config: Config) -> RetrieverSpec:
+    retriever, folder = config.retriever, Location.of(source)
+    if retriever.method == "pyserini" or (retriever.method == "bm25" and commit_points(folder)):
+        return RetrieverSpec(pin_retriever(replace(retriever, kind="pyserini", lucene=source)).config, config.index)
+    if retriever.method == "own":
+        return RetrieverSpec(pin_retriever(retriever).config, config.index)
+    index = Index(folder)
+    find_corpus([source], config)
+    spec = RetrieverSpec.on(index, pin_retriever(retriever), folder)
+    if not spec.is_built():
+        raise UserError(
+            f"{source} was not indexed for this retriever. Run `rayrag index {source} --out {source}` "
+            "with the same retriever settings"
+        )
+    return spec
+
+
+def _ranked(
+    retriever: Retriever, reranker: Reranker | None, questions: Sequence[Question], k: int, needs_text: bool
+) -> Iterator[tuple[Question, list[Hit]]]:
+    step = max(1, _HITS_AT_ONCE // k)
+    for some in (questions[start : start + step] for start in range(0, len(questions), step)):
+        best = _best_documents(retriever, list(dict.fromkeys(question.text for question in some)), k, needs_text)
+        if reranker:
+            queries = [query for query, hits in best.items() for _ in hits]
+            scores = iter(reranker.score(queries, [hit.passage.contents for hits in best.values() for hit in hits]))
+            best = {query: best_first([Hit(p, next(scores)) for p, _ in hits]) for query, hits in best.items()}
+        yield from ((question, best[question.text]) for question in some)
+
+
+def _best_documents(retriever: Retriever, queries: list[str], k: int, needs_text: bool) -> dict[str, list[Hit]]:
     """The run uses the input's ids, so a document that was cut is ranked once, by its best passage."""
-    for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
-        queries = [question.text for question in questions[start : start + _QUESTIONS_AT_ONCE]]
-        best: dict[str, list[Hit]] = {}
-        depth = k
-        while todo := [query for query in queries if query not in best]:
-            for query, hits in zip(todo, retriever.search(todo, depth), strict=True):
-                documents: dict[str, Hit] = {}
-                for hit in hits:
-                    documents.setdefault(hit.passage.document_id, hit)
-                if len(documents) >= k or len(hits) < depth:
-                    best[query] = list(documents.values())[:k]
-            depth *= 4
-        yield from (best[query] for query in queries)
+    best: dict[str, list[Hit]] = {}
+    depth = k
+    while todo := [query for query in queries if query not in best][: max(1, _HITS_AT_ONCE // depth)]:
+        table = retriever.search(todo, depth, columns=COLUMNS if needs_text else ["document_id"])
+        hits = list(map(Hit, passages_of(table), table["score"].to_numpy().tolist()))
+        for query, rows in zip(todo, query_slices(table, len(todo)), strict=True):
+            documents: dict[str, Hit] = {}
+            for hit in hits[rows]:
+                documents.setdefault(hit.passage.document_id, hit)
+            if len(documents) >= k or len(hits[rows]) < depth:
+                best[query] = list(documents.values())[:k]
+        depth *= 1 if all(query in best for query in todo) else 4
+    return best
 
 
 def _field(identifier: str) -> str:
     """White space separates the fields of a run."""
-    return re.sub(r"\s", lambda space: quote(space[0]), identifier)
+    return identifier if identifier.isalnum() else re.sub(r"\s", lambda space: quote(space[0]), identifier)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rayrag.config.loading import flatten
-from rayrag.config.schema import IndexConfig
+from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
 from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
 from rayrag.corpus.downloads import download
@@ -13,7 +13,7 @@ from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.retrieval.index import index_manifest
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import MANIFEST, Identity, refuse_changes
+from rayrag.storage.manifest import MANIFEST, Identity
 
 
 @dataclass(frozen=True)
@@ -24,19 +24,20 @@ class CorpusSource:
     """A finished index, given in place of files."""
 
 
-def find_corpus(sources: Sequence[str], config: IndexConfig) -> CorpusSource:
+def find_corpus(sources: Sequence[str], config: Config) -> CorpusSource:
     if not sources:
         raise UserError("corpus is not set: give corpus=FILE, or an index")
-    settings = flatten("index", config)
+    settings = flatten("index", config.index)
     indexes = [folder for folder in map(download, sources) if (folder / MANIFEST).is_file()]
     if indexes:
         if len(sources) > 1:
             raise UserError(f"corpus: {indexes[0]} is a rayrag folder, and cannot be combined with other sources")
         identity = index_manifest(indexes[0])["identity"]
-        stated = {key: value for key, value in settings.items() if value != flatten("index", IndexConfig())[key]}
-        refuse_changes(identity, identity | stated, f"index in {indexes[0]}")
+        stated = {f"index.{key}": settings[f"index.{key}"] for key in config.stated_index}
+        for key in (key for key in stated if stated[key] != identity[key]):
+            raise UserError(f"{indexes[0]} was built with {key}={identity[key]}, not {stated[key]}")
         return CorpusSource(identity, index=indexes[0])
     files = find_files(sources, CORPUS_FORMATS)
-    if not any(cut(document, config) for document in read_documents(files)):
+    if not any(cut(document, config.index) for document in read_documents(files)):
         raise UserError(f"the corpus is empty: no text in {', '.join(sources)}")
     return CorpusSource({"corpus": fingerprint([file.content_hash() for file in files]), **settings}, files)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+TOKEN_BUDGETS = {"cpu": 2048, "cuda": 16384}
+
 
 def token_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
     """Positions, longest first, in batches whose padded size stays within `budget` tokens."""

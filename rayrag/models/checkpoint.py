@@ -14,6 +14,7 @@ from rayrag.storage.location import Location
 # What transformers reads. A detector folder's own records are left out: they do not change a score.
 _WEIGHTS = (".safetensors", ".bin")
 _MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja")
+_MODULES = "modules.json"  # sentence-transformers lists a model's further layers there, each in a folder like 1_Pooling
 _RECORDS = ("manifest.json", "detector.json")
 
 
@@ -49,30 +50,64 @@ def find_checkpoint(key: str, model: str, revision: str | None) -> Checkpoint:
     folder = Location.of(model)
     if not (folder / "config.json").is_file():
         raise UserError(f"{key}: {model} is not a model folder (it has no config.json)")
-    files = [f for f in folder.files(recursive=False) if f.name.endswith(_MODEL_FILES)]
+    layers = [file for name in _layer_folders(folder) for file in (folder / name).files()]
+    files = [f for f in (*folder.files(recursive=False), *layers) if f.name.endswith(_MODEL_FILES)]
     contents = fingerprint([(file.name, file.content_hash()) for file in files if file.name not in _RECORDS])
     return Checkpoint(str(folder), contents, (folder / "config.json").read_json(), is_folder=True)
 
 
-def model_folder(model: str | None, revision: str | None) -> Path:
+def model_folder(model: str | None, revision: str | None, with_modules: bool = False) -> Path:
     """The model's files on this node, downloaded if need be. Loading from a folder never asks the Hub."""
     assert model is not None
     if is_folder(model):
         return Location.of(model).on_disk(revision or "")
     folder = _hub_config(model, model, revision).parent
     if not _is_whole(folder):
-        from huggingface_hub import snapshot_download
-
         # Weights come last, so that their presence vouches for the rest. A pickle is the last resort.
         small = [f"*{suffix}" for suffix in _MODEL_FILES if suffix not in _WEIGHTS]
         for patterns in (small, ["model*.safetensors"], ["pytorch_model*.bin"]):
-            try:
-                snapshot_download(model, revision=folder.name, allow_patterns=patterns, ignore_patterns=["*/*"])
-            except OSError as error:
-                raise StageError(f"cannot download {model}: {first_line(error):.200}") from None
+            _download(model, folder.name, allow_patterns=patterns, ignore_patterns=["*/*"])
             if _is_whole(folder):
                 break
+    if with_modules and not _has_layers(folder):
+        _download(model, folder.name, allow_patterns=["*.json", "[0-9]_*/*"], ignore_patterns=["[!0-9]*/*"])
     return folder
+
+
+def has_modules(checkpoint: Checkpoint) -> bool:
+    """Whether it is a sentence-transformers model."""
+    if checkpoint.is_folder:
+        return (Location.of(checkpoint.model) / _MODULES).is_file()
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return bool(hf_hub_download(checkpoint.model, _MODULES, revision=checkpoint.revision))
+    except EntryNotFoundError:
+        return False
+
+
+def _layer_folders(folder: Location) -> list[str]:
+    layers = (folder / _MODULES).read_json() if (folder / _MODULES).is_file() else []
+    return [layer["path"] for layer in layers if layer["path"] and not layer["type"].endswith("Normalize")]
+
+
+def _has_layers(folder: Path) -> bool:
+    def is_there(layer: Path) -> bool:
+        has_weights = any(file.suffix in _WEIGHTS for file in layer.glob("*"))
+        return (layer / "config.json").exists() and (has_weights or "Pooling" in layer.name)
+
+    layers = _layer_folders(Location.of(folder))
+    return (folder / "sentence_bert_config.json").exists() and all(is_there(folder / name) for name in layers)
+
+
+def _download(model: str, revision: str, **patterns: Any) -> None:
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(model, revision=revision, **patterns)
+    except OSError as error:
+        raise StageError(f"cannot download {model}: {first_line(error):.200}") from None
 
 
 def is_downloaded(checkpoint: Checkpoint | None) -> bool:

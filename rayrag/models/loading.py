@@ -1,6 +1,6 @@
 """transformers models on the device at hand."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -16,10 +16,12 @@ def load_pretrained(
     """The model, ready for inference, and its tokenizer."""
     transformers.logging.disable_progress_bar()
     folder = model_folder(config.model, config.revision)
-    on_gpu = torch.cuda.is_available()
-    dtype = config.dtype
-    if dtype == "auto":
-        dtype = gpu_dtype(torch.cuda.get_device_capability()[0]) if on_gpu else cpu_dtype()
-    model = auto_class.from_pretrained(folder, dtype=getattr(torch, dtype), **options)
+    model = auto_class.from_pretrained(folder, dtype=torch_dtype(config.dtype), **options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    return model.to(device or ("cuda" if on_gpu else "cpu")).eval(), tokenizer
+    return model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval(), tokenizer
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    if name == "auto":
+        name = gpu_dtype(torch.cuda.get_device_capability()[0]) if torch.cuda.is_available() else cpu_dtype()
+    return cast(torch.dtype, getattr(torch, name))

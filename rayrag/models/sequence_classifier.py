@@ -7,10 +7,8 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from rayrag.config.schema import ModelConfig
-from rayrag.models.batching import token_batches
+from rayrag.models.batching import TOKEN_BUDGETS, token_batches
 from rayrag.models.loading import load_pretrained
-
-_TOKEN_BUDGETS = {"cpu": 2048, "cuda": 16384}
 
 
 def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
@@ -31,7 +29,7 @@ class SequenceClassifier:
             return logits
         encoded = encode(self._tokenizer, texts, questions, self._max_tokens)
         device = self._model.device
-        for batch in token_batches([len(ids) for ids in encoded["input_ids"]], _TOKEN_BUDGETS[device.type]):
+        for batch in token_batches([len(ids) for ids in encoded["input_ids"]], TOKEN_BUDGETS[device.type]):
             rows = {name: [column[position] for position in batch] for name, column in encoded.items()}
             inputs = self._tokenizer.pad(rows, return_tensors="pt").to(device)
             logits[batch] = self._model(**inputs).logits.to("cpu", torch.float64)

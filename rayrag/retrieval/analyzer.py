@@ -1,5 +1,6 @@
 """Text to terms, as pyserini's English analyser does it."""
 
+import numpy as np
 import regex
 import Stemmer
 import xxhash
@@ -21,6 +22,12 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+# Lets compiled code cut a text into words that `terms` treats as it would within the text. An ASCII letter maps to
+# its lower case, and an ASCII character that is never inside a token to 0.
+WORD_BYTES = np.array(
+    [b if b > 127 else ord(chr(b).lower()) * (chr(b).isalnum() or chr(b) in "_.:',;") for b in range(256)], np.uint8
+)
+NEVER_LAST = np.isin(np.arange(256), list(b".:',;"))
 _SYLLABLE = regex.compile("[aeiouy][^aeiouy]")
 _POSSESSIVES = ("'s", "\u2019s")
 
@@ -31,7 +38,7 @@ class Analyzer:
         self._stopwords = frozenset(_STOP_LIST.split() if config.stopwords else ())
 
     def terms(self, text: str) -> list[str]:
-        tokens = _TOKEN.findall(text.lower())
+        tokens = [text.lower()] if text.isascii() and text.isalnum() else _TOKEN.findall(text.lower())
         if self._stemmer is None:
             return [token for token in tokens if token not in self._stopwords]
         tokens = [token[:-2] if token.endswith(_POSSESSIVES) else token for token in tokens]
@@ -40,6 +47,10 @@ class Analyzer:
     def term_ids(self, text: str) -> list[int]:
         """64-bit hashes, so that shards agree on a term without sharing a vocabulary."""
         return [xxhash.xxh3_64_intdigest(term.encode()) for term in self.terms(text)]
+
+    def signature(self) -> list[str]:
+        """Differs if a new release of the stemmer or of this module would no longer find an index's terms."""
+        return self.terms("The dog's generously running, possibly U.S. analogies: 3.14 caf\xe9s \u6771\u4eac")
 
     def _stem(self, token: str) -> str:
         """Snowball has Porter's algorithm as published; Lucene has his three later amendments too."""

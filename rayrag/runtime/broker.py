@@ -23,6 +23,7 @@ from rayrag.runtime.hardware import Node
 from rayrag.runtime.lane_runner import LaneRunner
 from rayrag.runtime.model_actor import Item, ModelSpec
 from rayrag.runtime.placement import Lane, Need, card_memory, place
+from rayrag.runtime.session import collect_garbage_rarely
 from rayrag.storage.location import Location
 from rayrag.storage.work_store import WorkStore
 
@@ -63,6 +64,7 @@ class Broker:
         resources: Resources,
     ) -> None:
         """`stores`: the run's own and those it borrows from; none to reuse nothing."""
+        collect_garbage_rarely()
         self._store = WorkStore(stores[0], stores[1:]) if stores else None
         self._needs = needs
         self._resources = resources
@@ -78,16 +80,21 @@ class Broker:
         self._arrange()
         self._watchers = self._spawn(self._watch()), self._spawn(self._follow_nodes())
 
-    async def call(self, spec: ModelSpec, keys: list[bytes], items: list[Item], requested: int) -> list[Any]:
-        queue = self._queues.setdefault(spec.name, _Queue(spec))
+    async def stored(self, spec: ModelSpec, keys: list[bytes], requested: int) -> list[Any]:
+        """None where an output has to be computed."""
+        self._queues.setdefault(spec.name, _Queue(spec)).tally.requested += requested
+        if not self._store:
+            return [None] * len(keys)
+        self._store.borrow(keys)
+        return list(map(self._store.values.get, keys))
+
+    async def compute(self, spec: ModelSpec, keys: list[bytes], items: list[Item]) -> list[Any]:
+        queue = self._queues[spec.name]
         queue.spec = spec
         if self._failure.done():
             self._failure.result()
-        queue.tally.requested += requested
         if not self._is_waiting():
             self._last_progress = time.monotonic()
-        if self._store:
-            self._store.borrow(keys)
         known = self._store.values if self._store else {}
         futures = {at: self._enqueue(queue, key, items[at]) for at, key in enumerate(keys) if key not in known}
         if futures:

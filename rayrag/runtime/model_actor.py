@@ -1,22 +1,25 @@
 """One loaded model."""
 
+import base64
 import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig
+from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig, RetrieverConfig
 from rayrag.detection.detectors import load_detector
 from rayrag.errors import StageError
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import PartialFailure, Request
+from rayrag.retrieval.encoders import as_stored, load_encoder
 from rayrag.retrieval.rerankers import load_reranker
 
 Item = tuple[Any, ...]
-"""A Request's fields for a generator; (text, question or None) for a reranker or a detector."""
+"""A Request's fields for a generator; (text, question or None) for a reranker or a detector;
+(text, whether it is a query) for an encoder."""
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,23 @@ class ModelActor:
         os.environ.update(spec.environment, OMP_NUM_THREADS=str(threads))
         self._spec = spec
         self._model: Any
+        self._run: Callable[[Sequence[Item]], list[Any]]
         match spec.config:
             case GeneratorConfig() as config:
-                self._model = load_generator(config, gpus, gpu_share, spec.concurrency)
+                self._model, self._run = load_generator(config, gpus, gpu_share, spec.concurrency), self._generate
+            case RetrieverConfig() as config:
+                self._model, self._run = load_encoder(config), self._embed
             case RerankerConfig() as config:
-                self._model = load_reranker(config)
+                self._model, self._run = load_reranker(config), self._score
             case DetectorConfig() as config:
-                self._model = load_detector(config)
+                self._model, self._run = load_detector(config), self._score
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(threads)
 
     def run(self, items: Sequence[Item]) -> Output:
         before = Counter(getattr(self._model, "usage", ()))
         try:
-            values = self._generate(items) if isinstance(self._spec.config, GeneratorConfig) else self._score(items)
+            values = self._run(items)
         except PartialFailure as failure:
             return Output(failure.replies, Counter(), str(failure))
         if len(values) != len(items):
@@ -69,6 +75,15 @@ class ModelActor:
         if not all(isinstance(reply, str) for reply in replies):
             raise StageError(f"{self._spec.name} must reply with one string per request")
         return replies
+
+    def _embed(self, items: Sequence[Item]) -> list[str]:
+        """As text, which the work store can hold."""
+        vectors: dict[Item, Any] = {}
+        for are_queries in {item[1] for item in items}:
+            some = [item for item in items if item[1] == are_queries]
+            embedded = as_stored(self._model.embed([text for text, _ in some], are_queries), len(some))
+            vectors.update(zip(some, embedded, strict=True))
+        return [base64.b64encode(vectors[item].astype("<f2").tobytes()).decode() for item in items]
 
     def _score(self, items: Sequence[Item]) -> list[float]:
         texts, questions = map(list, zip(*items, strict=True))

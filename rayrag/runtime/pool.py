@@ -18,6 +18,7 @@ from rayrag.config.schema import (
     GeneratorConfig,
     ModelConfig,
     RerankerConfig,
+    RetrieverConfig,
 )
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
@@ -28,7 +29,7 @@ from rayrag.runtime.model_actor import ModelSpec
 from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.placement import place
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
-from rayrag.runtime.proxies import RemoteDetector, RemoteGenerator, RemoteReranker
+from rayrag.runtime.proxies import RemoteDetector, RemoteEncoder, RemoteGenerator, RemoteReranker
 from rayrag.runtime.sharding import own_errors
 from rayrag.storage.location import Location
 
@@ -56,6 +57,9 @@ class ModelPool:
         stores = [work, *borrowed] if config.reuse else []
         with own_errors():
             ray.get(self._broker.start.remote(stores, needs, self.nodes, config.resources))
+
+    def encoder(self, model: Pinned[RetrieverConfig]) -> RemoteEncoder:
+        return RemoteEncoder(*self._proxy("encoder", model))
 
     def reranker(self, model: Pinned[RerankerConfig]) -> RemoteReranker:
         return RemoteReranker(*self._proxy("reranker", model))

@@ -19,9 +19,16 @@ class Progress:
         self._stage, self._unit, self._total = stage, unit, total
         self._started = time.monotonic()
         self._first: int | None = None
+        self._announced = 0.0
 
-    def begin(self, number: int) -> None:
-        """Announce step `number`, counted from 1. Steps that an earlier attempt finished are not timed."""
+    def begin(self, number: int, quietly: bool = False) -> None:
+        """Announce step `number`, counted from 1. Steps that an earlier attempt finished are not timed.
+
+        `quietly` is for short steps: it announces one every heartbeat.
+        """
+        if quietly and time.monotonic() - self._announced < HEARTBEAT_SECONDS:
+            return
+        self._announced = time.monotonic()
         if self._first is None:
             self._first, self._started = number, time.monotonic()
         done = number - self._first

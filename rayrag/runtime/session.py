@@ -3,6 +3,7 @@
 Ray reads some of its environment at import, so this module is imported before Ray, and imports it late.
 """
 
+import gc
 import logging
 import os
 import secrets
@@ -25,6 +26,11 @@ def worker_environment(has_gpu: bool) -> dict[str, str]:
     allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
     # Ray does not hide the GPUs from a worker that asked for none.
     return {} if has_gpu else allocator | {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def collect_garbage_rarely() -> None:
+    """For a worker that makes millions of small tuples, all of which each collection would visit again."""
+    gc.set_threshold(100_000)
 
 
 def cluster_address(resources: Resources) -> str | None:

@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import RayActorError, RayTaskError
 
 from rayrag.errors import RayragError, StageError, first_line
+from rayrag.runtime.session import collect_garbage_rarely
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,13 +22,16 @@ _MAX_SHARDS = 8  # a shard is a process that mostly waits, and the broker merges
 
 def map_shards(name: str, work: Callable[[list[T]], R], rows: Sequence[T], shards: int | None) -> list[R]:
     """`work` on consecutive shards of `rows`, all at once. Results come in the order of the shards."""
-    count = min(len(rows), shards or min(_MAX_SHARDS, math.ceil(len(rows) / _ROWS_PER_SHARD)))
+    # Between calls, Ray ends the idle workers that a node has beyond its CPUs, and a new one takes seconds to start.
+    cpus = max(2, int(ray.cluster_resources().get("CPU", 0)))
+    count = min(len(rows), shards or min(_MAX_SHARDS, cpus, math.ceil(len(rows) / _ROWS_PER_SHARD)))
     parts = [rows[len(rows) * number // count : len(rows) * (number + 1) // count] for number in range(count)]
     blocks = [
         pa.table({"shard": [n] * len(part), "row": list(map(pickle.dumps, part))}) for n, part in enumerate(parts)
     ]
 
     def run(block: pa.Table) -> pa.Table:
+        collect_garbage_rarely()
         result = work([pickle.loads(row) for row in block["row"].to_pylist()])
         return pa.table({"shard": block["shard"][:1], "result": pa.array([pickle.dumps(result)], pa.large_binary())})
 

@@ -20,6 +20,7 @@ from rayrag.generation.generators import pin_generator
 from rayrag.models.checkpoint import is_downloaded
 from rayrag.models.pinning import Pinned
 from rayrag.retrieval.rerankers import pin_reranker
+from rayrag.retrieval.retrievers import pin_retriever
 from rayrag.runtime.hardware import GB, Node
 from rayrag.runtime.needs import common_dtype, needs_of, size_of
 from rayrag.runtime.placement import Lane, place
@@ -66,9 +67,9 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
     models, problems = _models(config)
     placement = place(needs_of(models, resources, common_dtype(nodes)), nodes, resources.gpu_memory_gb)
     num_questions = sum(_count_questions(source, config.num_questions) for source in config.questions.values())
-    passages, is_index = (None, True) if is_indexed else count_passages(config)
+    passages, is_index = (None, True) if is_indexed or not config.needs_index else count_passages(config)
     to_index = 0 if is_index else passages or 0
-    work = list(model_work(config, num_questions))
+    work = list(model_work(config, num_questions, to_index))
 
     cpus = max(1, sum(node.cpus for node in nodes))
     seconds: dict[str, float | None] = {
@@ -115,6 +116,8 @@ def _host_gb(lane: Lane) -> float:
 def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
     """A model that cannot be reached is a problem to report, and is sized by resources.models.NAME.billions."""
     pins: dict[str, tuple[ModelConfig, Callable[[], Pinned[ModelConfig]]]] = {}
+    if config.retriever.method == "dense":
+        pins["encoder"] = config.retriever, partial(pin_retriever, config.retriever)
     if config.reranker:
         pins["reranker"] = config.reranker, partial(pin_reranker, config.reranker)
     for arm, detector in config.arm_detectors.items():
@@ -192,12 +195,19 @@ def _disk_gb(
     }
     corpus = 0 if all(map(cached, config.corpus)) else to_index * _DOWNLOAD_BYTES_PER_PASSAGE
     parts = {
-        "index": to_index * _INDEX_BYTES_PER_PASSAGE,
+        "index": to_index * (_INDEX_BYTES_PER_PASSAGE + _vector_bytes(models)),
         "results": rows * (20 * config.candidates + 3000 * len(config.loop_generators)) + detectors,
         "models": sum(missing.values()),
         "downloads": corpus,
     }
     return {name: size / GB for name, size in parts.items()}
+
+
+def _vector_bytes(models: Mapping[str, Pinned[ModelConfig]]) -> int:
+    if "encoder" not in models:
+        return 0
+    checkpoint = models["encoder"].checkpoint
+    return 2 * int((checkpoint.config if checkpoint else {}).get("hidden_size", 768))
 
 
 def _disk_lacks(disk: Mapping[str, float], out: Location) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from rayrag.config.schema import Config
 from rayrag.corpus.downloads import download
 from rayrag.models.checkpoint import model_folder
+from rayrag.retrieval.lucene import lucene_folder
 from rayrag.runtime.hardware import this_machine
 from rayrag.runtime.placement import Lane
 from rayrag.runtime.progress import duration
@@ -35,10 +36,15 @@ def plan(config: Config, out: Location) -> Plan:
 
 
 def _fetch(config: Config) -> None:
-    for name, model in Study(config).models.items():
+    study = Study(config)
+    for name, model in study.models.items():
         if model.checkpoint:
             log.info("fetching %s: %s", name, model.config.model)
-            model_folder(model.config.model, model.config.revision)
+            model_folder(
+                model.config.model, model.config.revision, name == "encoder" and not study.retriever.config.pooling
+            )
+    if config.retriever.method == "pyserini":
+        lucene_folder(config.retriever.lucene)
     for source in (*config.corpus, *config.questions.values(), *config.train_questions):
         download(source)
 

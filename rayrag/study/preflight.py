@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rayrag.config.loading import flatten, training_of
-from rayrag.config.schema import MODES, Config, DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig
+from rayrag.config.schema import (
+    MODES,
+    Config,
+    DetectorConfig,
+    GeneratorConfig,
+    ModelConfig,
+    RerankerConfig,
+    RetrieverConfig,
+)
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
 from rayrag.detection.calibration import require_sample
@@ -15,7 +23,9 @@ from rayrag.generation.generators import pin_generator
 from rayrag.hashing import fingerprint
 from rayrag.indexing.source import CorpusSource, find_corpus
 from rayrag.models.pinning import Pinned
+from rayrag.retrieval.index import Index
 from rayrag.retrieval.rerankers import pin_reranker
+from rayrag.retrieval.retrievers import pin_retriever, search_settings
 from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity
@@ -31,7 +41,15 @@ class Study:
 
     @cached_property
     def corpus(self) -> CorpusSource:
-        return find_corpus(self.config.corpus, self.config.index)
+        return find_corpus(self.config.corpus, self.config)
+
+    @cached_property
+    def retriever(self) -> Pinned[RetrieverConfig]:
+        return pin_retriever(self.config.retriever)
+
+    @property
+    def given_index(self) -> Location | None:
+        return self.corpus.index if self.config.needs_index else None
 
     @cached_property
     def _drawn(self) -> tuple[list[Question], list[Question]]:
@@ -73,6 +91,7 @@ class Study:
     def models(self) -> Mapping[str, Pinned[ModelConfig]]:
         ready = {arm: detector.model for arm, detector in self.ready_detectors.items()}
         return {
+            **({"encoder": self.retriever} if self.config.retriever.method == "dense" else {}),
             **({"reranker": self.reranker} if self.reranker else {}),
             **ready,
             **self.bases,
@@ -97,6 +116,8 @@ class Study:
             questions={name: absolute(source) for name, source in config.questions.items()},
             train_questions=list(map(absolute, config.train_questions)),
             reuse_from=config.reuse_from and absolute(config.reuse_from),
+            index=Index(self.given_index).config if self.given_index else config.index,
+            retriever=self.retriever.config,
             reranker=self.reranker.config if self.reranker else None,
             generators={name: pinned.config for name, pinned in self.generators.items()},
             detectors=config.detectors | ready,
@@ -105,7 +126,7 @@ class Study:
     def check_settings(self) -> None:
         """What a run needs and the other commands do not."""
         config = self.config
-        for key in ("corpus", "questions", "generators"):
+        for key in ("corpus", "questions", "generators")[not config.needs_index :]:
             if not getattr(config, key):
                 raise UserError(f"{key} is not set: see the demo preset for an example")
         if not config.loop_generators:
@@ -135,6 +156,7 @@ class Study:
         config = self.config
         identity = self._writing_identity([config.synthesis_generator] if self.generators else [], "question")
         identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": config.synthesis_generator}
+        identity |= flatten("retriever", search_settings(config.retriever.as_bm25)) | self.corpus.identity
         identity["synthesis.data"] = "rad" if data == "rad-2" else data
         identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
         return identity
@@ -150,6 +172,11 @@ class Study:
         config = self.config
         identity: Identity = {"generators": list(config.loop_generators)}
         identity |= self._writing_identity(list(config.loop_generators)) | self._settings("candidates", "generation")
+        identity |= flatten("retriever", search_settings(config.retriever) | self.retriever.identity)
+        if config.retriever.uses_index:
+            identity |= self.corpus.identity
+        elif config.retriever.method == "pyserini":
+            identity |= {"index.stemming": config.index.stemming, "index.stopwords": config.index.stopwords}
         return identity | flatten("reranker", self.reranker and self.reranker.identity)
 
     def _arm_identity(self, arm: str) -> Identity:
@@ -161,9 +188,8 @@ class Study:
     def _writing_identity(self, generators: list[str], *prompts: str) -> Identity:
         """What the loop and the synthesis both depend on."""
         config = self.config
-        identity = self._settings("seed", "num_questions", "question_seed", "context_passages", "retriever")
+        identity = self._settings("seed", "num_questions", "question_seed", "context_passages")
         identity |= {"the names of questions": sorted(config.questions), "questions": fingerprint(self.questions)}
-        identity |= self.corpus.identity
         identity |= {
             f"generation.{key}": getattr(config.generation, key) for key in ("min_words", "max_words", "attempts")
         }

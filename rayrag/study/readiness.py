@@ -1,11 +1,12 @@
 """The checks that need the cluster or the network. They run only when there is work to do."""
 
-import importlib.util
 from collections.abc import Mapping, Sequence
 
-from rayrag.config.schema import Config, GeneratorConfig, ModelConfig
+from rayrag.config.schema import Config, GeneratorConfig, ModelConfig, RetrieverConfig
 from rayrag.errors import UserError
+from rayrag.extras import require_extra
 from rayrag.models.pinning import Pinned
+from rayrag.retrieval.lucene import commit_points
 from rayrag.runtime.hardware import Node
 from rayrag.storage.location import Location
 from rayrag.study.plan import make_plan
@@ -23,17 +24,20 @@ def require_generators(models: Mapping[str, Pinned[ModelConfig]]) -> None:
         if not isinstance(config, GeneratorConfig):
             continue
         for extra in filter(config.uses, _EXTRAS):
-            if importlib.util.find_spec(extra) is None:
-                raise UserError(f"generators.{name} needs {extra}: in rayrag's folder, run pip install '.[{extra}]'")
+            require_extra(f"generators.{name}", extra, extra)
         if config.uses("openai"):
             from rayrag.generation.endpoint_backend import check_endpoint
 
             check_endpoint(name, config)
 
 
-def files_for_actors(models: Mapping[str, Pinned[ModelConfig]], index: Location | None) -> dict[str, Location]:
+def files_for_actors(
+    models: Mapping[str, Pinned[ModelConfig]], index: Location | None = None, retriever: RetrieverConfig | None = None
+) -> dict[str, Location]:
     files = {f"the index {index}": index / "manifest.json"} if index else {}
-    for model in models.values():
+    if retriever and retriever.lucene:
+        files |= {f"the index {retriever.lucene}": file for file in commit_points(Location.of(retriever.lucene))}
+    for model in (*models.values(), *([Pinned(retriever, {})] if retriever else [])):
         plugin_file = (model.config.plugin or "").rpartition(":")[0]
         if plugin_file.endswith(".py"):
             files[f"the plugin {plugin_file}"] = Location.of(plugin_file)

@@ -48,7 +48,9 @@ def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:
     from rayrag.study.stages import open_stages
 
     with open_stages(study, study.models, folder.location) as stages:
-        is_indexed = is_finished(folder.location / "index", INDEX, study.corpus.identity)
+        is_indexed = not study.config.needs_index or is_finished(
+            folder.location / "index", INDEX, study.corpus.identity
+        )
         require_capacity(study.config, stages.pool.nodes, folder.location, is_indexed)
         detectors = dict(study.ready_detectors)
         try:
@@ -58,4 +60,4 @@ def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:
                 identities.arms[arm]["weights"] = detectors[arm].model.config.revision
             simulate(stages.system(detectors), study.questions, folder.tables, identities)
         finally:
-            folder.write_manifest(finished=False, calls=stages.pool.tallies())
+            folder.write_manifest(finished=False, calls=stages.pool.tallies(), recall=stages.recall)

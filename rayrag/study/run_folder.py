@@ -56,7 +56,7 @@ class RunFolder:
                 refuse_changes(own, identities.arms[arm], result)
             elif "synthesis.data" in own:
                 refuse_changes(own, own | study.data_identity(own["synthesis.data"]), result)
-        if not study.corpus.index:
+        if config.needs_index and not study.corpus.index:
             is_finished(self.location / "index", INDEX, study.corpus.identity)
         for arm in study.bases:
             identity = study.detector_identity(arm)
@@ -67,6 +67,7 @@ class RunFolder:
         """config.yaml describes all that the folder holds, also arms and loops that this command leaves out."""
         config = self._study.config
         resolved = dataclasses.asdict(self._study.resolved())
+        del resolved["stated_index"]
         committed = self.tables.committed()
         if left_out := [arm for arm in committed if arm not in config.arms]:
             earlier = yaml.safe_load((self.location / "config.yaml").read_bytes())
@@ -83,7 +84,9 @@ class RunFolder:
         ]
         (self.location / "questions.parquet").write_table(pa.Table.from_pylist(rows))
 
-    def write_manifest(self, finished: bool, calls: Mapping[str, Any] | None = None) -> None:
+    def write_manifest(
+        self, finished: bool, calls: Mapping[str, Any] | None = None, recall: float | None = None
+    ) -> None:
         """`calls`: this command's model calls, which are added to those of earlier ones."""
         earlier = read_manifest(self.location, RUN) or {}
         totals = earlier.get("model_calls", {})
@@ -93,7 +96,7 @@ class RunFolder:
         markers = [marker for _, _, marker in self.tables.markers()]
         seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
         stages = {"index": self.location / "index"}
-        for kind in ("data", "detectors"):
+        for kind in ("dense", "ivfpq", "data", "detectors"):
             files = [file for file in (self.location / kind).files() if file.name == "manifest.json"]
             folders = [Location(file.uri.rpartition("/")[0]) for file in files]
             stages |= {f"{kind}/{folder.name}": folder for folder in folders}
@@ -114,4 +117,5 @@ class RunFolder:
             rows={name: sum(marker["rows"][name] for marker in markers) for name in SCHEMAS},
             seconds=seconds,
             model_calls=totals,
+            retriever_recall=earlier.get("retriever_recall") if recall is None else recall,
         )

@@ -8,7 +8,8 @@ from rayrag.detection.folder import DETECTOR
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.indexing.source import find_corpus
-from rayrag.retrieval.index import INDEX
+from rayrag.retrieval.index import INDEX, Index
+from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
 from rayrag.runtime.session import ray_session
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished
@@ -20,17 +21,24 @@ from rayrag.training.recipe import Recipe
 
 
 def index(config: Config, out: Location) -> None:
-    corpus = find_corpus(config.corpus, config.index)
-    if corpus.index:
-        raise UserError(f"{corpus.index} is an index already")
+    """Given a finished index as its own output, it adds what a dense retriever needs."""
+    corpus = find_corpus(config.corpus, config)
+    if corpus.index not in (None, out):
+        raise UserError(f"{corpus.index} is an index already. To add a dense retriever to it, give it as --out too")
+    if not config.retriever.uses_index:
+        raise UserError(f"a {config.retriever.method} retriever brings its own index")
+    retriever = pin_retriever(config.retriever)
     with claim(out, INDEX):
-        if not is_finished(out, INDEX, corpus.identity):
-            with ray_session(config.resources):
-                from rayrag.indexing.build import build_index
-                from rayrag.runtime.visibility import require_shared
+        if is_finished(out, INDEX, corpus.identity) and RetrieverSpec.on(Index(out), retriever, out).is_built():
+            return
+        with ray_session(config.resources):
+            from rayrag.indexing.build import build_index
+            from rayrag.indexing.embedding import build_dense
+            from rayrag.runtime.visibility import require_shared
 
-                require_shared(out, {})
-                build_index(corpus, config, out)
+            require_shared(out, files_for_actors({"encoder": retriever}))
+            build_index(corpus, config, out)
+            build_dense(RetrieverSpec.on(Index(out), retriever, out), config.resources)
 
 
 def synthesize(config: Config, out: Location) -> None:
@@ -62,6 +70,6 @@ def train(data: str, config: Config, out: Location) -> None:
                 from rayrag.runtime.visibility import require_shared
                 from rayrag.training.detector import train_detector
 
-                require_shared(out, files_for_actors({DETECTOR: base}, None))
+                require_shared(out, files_for_actors({DETECTOR: base}))
                 with model_pool(config, {DETECTOR: base}, out / "training/work") as pool:
                     train_detector(DETECTOR, recipe, splits, base, pool, config.resources, out, identity)

@@ -51,12 +51,15 @@ def _estimate(files: Sequence[Location], config: Config) -> float:
     return passages * sum(sizes)
 
 
-def model_work(config: Config, num_questions: int) -> Iterator[Work]:
+def model_work(config: Config, num_questions: int, to_index: float) -> Iterator[Work]:
     yield from _training(config)
     arms, loops, writers = len(config.arms), config.loops, config.loop_generators
     new_passages = len(writers) * config.generation.passages_per_question
     # A question's human candidates are scored once. Each loop then adds little but the question's own new passages.
     per_arm = min(new_passages, config.candidates) * (loops - 1)
+    if config.retriever.method == "dense":
+        yield Work("embed", "encoder", to_index, _PASSAGE_TOKENS)
+        yield Work("simulate", "encoder", num_questions * (1 + arms * new_passages * (loops - 1)), _PASSAGE_TOKENS)
     if config.reranker:
         yield Work("simulate", "reranker", num_questions * (config.candidates + arms * per_arm), _PASSAGE_TOKENS + 15)
     for arm in config.arm_detectors:

@@ -4,14 +4,17 @@ import lzma
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rayrag.config.loading import load_config
 from rayrag.config.schema import IndexConfig
-from rayrag.corpus.chunking import cut
+from rayrag.corpus.chunking import cut, cut_table
 from rayrag.corpus.documents import read_documents
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.questions import read_questions, sample_questions
-from rayrag.corpus.records import Document
+from rayrag.corpus.records import DOCUMENTS as DOCUMENTS_SCHEMA
+from rayrag.corpus.records import Document, passages_of, table_of
 from rayrag.errors import UserError
 from rayrag.metrics.answers import has_answer
 from rayrag.storage.location import Location
@@ -58,6 +61,8 @@ def test_parquet_gives_the_same_documents(tmp_path):
         ("a.csv", "id,words\n1,one\n", "no header line"),
         ("a.csv", "id,text\n1,café\n".encode("cp1252"), "not UTF-8"),
         ("a.jsonl", '{"text":"one"}\n{"text":\n', "line 2: invalid JSON"),
+        ("a.jsonl", '{"text":"one"}\n{"words":"two"}\n', "line 2: no text"),
+        ("a.csv", "id,text\n1,one\n,two\n", "line 3: the id is empty"),
         ("a.tsv.xz", lzma.compress(TSV)[:-20], "cannot be read"),
         ("a.xml", "<html></html>", "not a MediaWiki dump"),
     ],
@@ -72,6 +77,15 @@ def test_a_long_document_is_cut_without_losing_a_word():
     passages = cut(Document("d", "T", text), IndexConfig())
     assert [(p.id, len(p.text.split())) for p in passages][-2:] == [("d#4", 100), ("d#5", 110)]
     assert " ".join(passage.text for passage in passages) == text
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.text("ab   \t\n\xa0\u2003\u3000", max_size=16).map(str.strip), max_size=5))
+def test_cutting_a_table_equals_cutting_each_document(texts):
+    documents, config = [Document(str(n), "T", text) for n, text in enumerate(texts)], IndexConfig(3, 2)
+    passages, empty = cut_table(table_of(documents, DOCUMENTS_SCHEMA), config)
+    assert passages_of(passages) == sorted(passage for document in documents for passage in cut(document, config))
+    assert empty == texts.count("")
 
 
 def test_wikitext_becomes_plain_prose():

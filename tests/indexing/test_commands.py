@@ -1,10 +1,12 @@
 import json
+import shutil
 
+import pandas as pd
 import pytest
 
 from rayrag.retrieval.index import Index
 from rayrag.storage.location import Location
-from tests.harness import rayrag
+from tests.harness import STAND_INS, assert_same_results, rayrag
 
 
 def corpus(folder, *rows):
@@ -51,3 +53,32 @@ def test_the_sample_of_human_text_does_not_depend_on_the_shards(ray, tmp_path):
         assert rayrag("index", source.parent, "--out", tmp_path / str(size), f"resources.shard_documents={size}") == 0
         samples.append(Index(Location.of(tmp_path / str(size))).sample(10, seed=1))
     assert samples[0] == samples[1] and len(set(samples[0])) == 10
+
+
+def test_another_analyser_or_a_shard_of_another_index_is_refused(wiki_index, tmp_path, capsys):
+    index = shutil.copytree(wiki_index, tmp_path / "index")
+    (tmp_path / "q.csv").write_text("question\ncats\n")
+
+    def refusal(*settings):
+        assert rayrag("search", index, tmp_path / "q.csv", "--out", tmp_path / "run", *settings)
+        return capsys.readouterr().err
+
+    assert "was built with index.stemming=True" in refusal("index.stemming=false")
+    shutil.copytree(index / "bm25/00000", index / "bm25/00001", dirs_exist_ok=True)
+    assert "it is of another index" in refusal()
+    (index / "bm25/00000/rows.npy").write_bytes(b"\x93NUMPY")
+    assert "damaged" in refusal()
+    (index / "manifest.json").write_text((index / "manifest.json").read_text().replace('"dog"', '"dogs"'))
+    assert "another release of the analyser" in refusal()
+
+
+def test_shards_on_several_actors_change_no_result(study, finished_run, tmp_path):
+    assert rayrag("run", study, "--out", tmp_path, "resources.retrievers=2") == 0
+    assert_same_results(tmp_path, finished_run)
+
+
+def test_a_retriever_of_ones_own_runs_the_loop(study, tmp_path):
+    settings = ("corpus=null", f"retriever.plugin={STAND_INS}:Retriever", "arms=none", "loops=2")
+    assert rayrag("run", study, "--out", tmp_path, *settings) == 0
+    first, second = (pd.read_parquet(tmp_path / f"candidates/none.00{loop}.parquet") for loop in (1, 2))
+    assert set(first.passage_id) == {"a", "b"} and second.is_llm.any()

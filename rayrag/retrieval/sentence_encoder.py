@@ -1,0 +1,46 @@
+"""An embedding model, run by sentence-transformers."""
+
+from collections.abc import Sequence
+
+import torch
+import transformers
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+
+from rayrag.config.schema import RetrieverConfig
+from rayrag.errors import UserError
+from rayrag.models.checkpoint import model_folder
+from rayrag.models.loading import torch_dtype
+from rayrag.storage.arrays import Array
+
+_BATCH_SIZES = {"cpu": 16, "cuda": 256}
+
+
+class SentenceEncoder:
+    def __init__(self, config: RetrieverConfig) -> None:
+        transformers.logging.disable_progress_bar()
+        folder = str(model_folder(config.model, config.revision, with_modules=not config.pooling))
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        loading = {"model_kwargs": {"dtype": torch_dtype(config.dtype)}}
+        if config.pooling:
+            body = Transformer(folder, **loading)
+            modules = [body, Pooling(body.get_embedding_dimension(), config.pooling)]
+            self._model = SentenceTransformer(modules=modules, device=device, local_files_only=True)
+        else:
+            self._model = SentenceTransformer(folder, device=device, local_files_only=True, **loading)
+        if config.max_tokens:
+            self._model.max_seq_length = min(config.max_tokens, self._model[0].config.max_position_embeddings)
+        similarity = self._model.similarity_fn_name
+        if config.normalize is None and similarity not in ("cosine", "dot"):
+            raise UserError(f"retriever: {config.model} ranks by {similarity} distance, and rayrag by dot product")
+        self._normalize = similarity == "cosine" if config.normalize is None else config.normalize
+        self._config = config
+        self._batch_size = _BATCH_SIZES[device]
+
+    def embed(self, texts: Sequence[str], are_queries: bool) -> Array:
+        encode = self._model.encode_query if are_queries else self._model.encode_document
+        prefix = self._config.query_prefix if are_queries else self._config.passage_prefix
+        vectors = encode(
+            list(texts), prompt=prefix, batch_size=self._batch_size, show_progress_bar=False, convert_to_tensor=True
+        ).float()
+        return (torch.nn.functional.normalize(vectors) if self._normalize else vectors).cpu().numpy()

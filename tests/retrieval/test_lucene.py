@@ -1,0 +1,72 @@
+import os
+
+import pandas as pd
+import pytest
+
+from rayrag.config.loading import load_config
+from rayrag.config.schema import IndexConfig, RetrieverConfig
+from rayrag.corpus.questions import read_questions
+from rayrag.corpus.records import Passage
+from rayrag.retrieval.index import Index
+from rayrag.retrieval.retrievers import RetrieverSpec
+from rayrag.storage.location import Location
+from tests.harness import assert_same_results, rayrag
+
+pytest.importorskip("pyserini")
+pytestmark = pytest.mark.skipif("JAVA_HOME" not in os.environ, reason="JAVA_HOME does not name a JDK 21")
+QUESTIONS = load_config("demo").questions["wiki"]
+
+
+@pytest.fixture(scope="module")
+def lucene(wiki_passages, tmp_path_factory):
+    from tests.lucene_index import build_lucene_index
+
+    return build_lucene_index(wiki_passages, tmp_path_factory.mktemp("lucene") / "index", "-storeRaw")
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_lucene_and_rayrag_rank_alike_with_added_passages_and_the_index_is_untouched(lucene, wiki_index):
+    before = contents(lucene)
+    queries = [question.text for question in read_questions(QUESTIONS)]
+    added = [Passage(f"llm-{n}", f"{query} It is well known.", is_llm=True) for n, query in enumerate(queries)]
+    rankings = []
+    for spec in (
+        RetrieverSpec(RetrieverConfig(lucene=str(lucene)), IndexConfig()),
+        RetrieverSpec(RetrieverConfig(), IndexConfig(), Index(Location.of(wiki_index))),
+    ):
+        retriever = spec.open(spec.local_parts(1))
+        deltas = [retriever.delta(part) for part in (added[:50], [], added[50:])]
+        rankings.append(retriever.search(queries, 20, deltas).to_pandas())
+
+    both = rankings[0].merge(rankings[1], on=["query", "id", "text", "title", "is_llm"])
+    assert len(both) >= 0.99 * max(map(len, rankings)) and both.is_llm.sum() >= len(queries)
+    assert ((both.score_x / both.score_y - 1).abs() < 1e-3).mean() > 0.98
+    assert contents(lucene) == before
+
+
+def test_search_takes_a_lucene_folder_and_refuses_another_analyser(lucene, tmp_path, capsys):
+    assert rayrag("search", lucene, QUESTIONS, "--out", tmp_path / "run") == 0
+    assert "Acc@100: 100.0%" in capsys.readouterr().out
+    for setting in ("index.stemming=false", "index.stopwords=false"):
+        assert rayrag("search", lucene, QUESTIONS, "--out", tmp_path / "run", setting) == 2
+        assert "was not built with" in capsys.readouterr().err
+    assert rayrag("search", "wikipedia-drp", QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini") == 2
+    assert "neither a Lucene index" in capsys.readouterr().err
+
+
+def test_a_prebuilt_index_is_fetched_by_pyserini(lucene, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("pyserini.util.download_and_unpack_index", lambda url, *_, **__: asked.append(url) or lucene)
+    assert rayrag("search", "wikipedia-dpr", QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini") == 0
+    assert "wikipedia-dpr-100w" in asked[0] and (tmp_path / "run").stat().st_size
+
+
+def test_a_study_on_a_lucene_index_needs_no_corpus_and_resumes(lucene, study, tmp_path):
+    settings = ("corpus=null", f"retriever.lucene={lucene}", "arms=none")
+    for out, loops in (("whole", 2), ("resumed", 1), ("resumed", 2)):
+        assert rayrag("run", study, "--out", tmp_path / out, *settings, f"loops={loops}") == 0
+    assert_same_results(tmp_path / "whole", tmp_path / "resumed")
+    assert pd.read_parquet(tmp_path / "whole/candidates").groupby("loop").is_llm.any().tolist() == [False, True]
