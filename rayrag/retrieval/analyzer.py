@@ -38,14 +38,16 @@ class Analyzer:
         self._stopwords = frozenset(_STOP_LIST.split() if config.stopwords else ())
 
     def terms(self, text: str) -> list[str]:
-        tokens = [text.lower()] if text.isascii() and text.isalnum() else _TOKEN.findall(text.lower())
-        if self._stemmer is None:
-            return [token for token in tokens if token not in self._stopwords]
-        tokens = [token[:-2] if token.endswith(_POSSESSIVES) else token for token in tokens]
+        tokens = _TOKEN.findall(text.lower())
+        if self._stemmer:
+            tokens = [token[:-2] if token.endswith(_POSSESSIVES) else token for token in tokens]
         return [self._stem(token) for token in tokens if token not in self._stopwords]
 
     def term_ids(self, text: str) -> list[int]:
         """64-bit hashes, so that shards agree on a term without sharing a vocabulary."""
+        if text.isascii() and text.isalnum():  # most of a shard's distinct words: one token, and no possessive
+            word = text.lower()
+            return [] if word in self._stopwords else [xxhash.xxh3_64_intdigest(self._stem(word).encode())]
         return [xxhash.xxh3_64_intdigest(term.encode()) for term in self.terms(text)]
 
     def signature(self) -> list[str]:
@@ -54,8 +56,7 @@ class Analyzer:
 
     def _stem(self, token: str) -> str:
         """Snowball has Porter's algorithm as published; Lucene has his three later amendments too."""
-        assert self._stemmer is not None
-        if len(token) <= 2:
+        if self._stemmer is None or len(token) <= 2:
             return token
         stem: str = self._stemmer.stemWord(token)
         if stem.endswith("logi") and _SYLLABLE.search(stem[:-4]):

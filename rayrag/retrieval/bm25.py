@@ -14,7 +14,7 @@ from rayrag.retrieval.analyzer import Analyzer
 from rayrag.retrieval.parts import Added, Found, Part, joined, merge, on_each
 from rayrag.retrieval.postings import CODED_LENGTHS, Postings
 from rayrag.retrieval.protocols import COLUMNS
-from rayrag.retrieval.scoring_kernels import UNIT, Lists, rescore, top_rows
+from rayrag.retrieval.scoring_kernels import TOTAL_WEIGHT, UNIT, Lists, rescore, top_rows
 from rayrag.storage.arrays import Array
 
 _REMEMBERED_QUERIES = 50_000
@@ -118,7 +118,7 @@ class BM25:
         total = sum(parts, np.zeros(2 + len(terms), np.int64))
         num_rows, frequency = int(total[0]), total[2:][numbers]
         idf = np.log(1 + (num_rows - frequency + 0.5) / (frequency + 0.5)) * (frequency > 0)
-        units = UNIT / np.maximum(np.bincount(owners, idf * repeats, len(bags)), 1e-9)
+        units = TOTAL_WEIGHT / np.maximum(np.bincount(owners, idf * repeats, len(bags)), 1e-9)
         weights = repeats * np.ceil(idf * units[owners]).astype(np.int64)
         order = np.lexsort((-weights, owners))
 

@@ -13,10 +13,12 @@ from rayrag.storage.arrays import Array
 
 UNIT_BITS = 30
 UNIT = 1 << UNIT_BITS
+TOTAL_WEIGHT = 1 << 27
+"""What a query's weights add up to: finer than Lucene's float32, with room for many queries in an int32."""
 # Lists are left unread while together they can add at most this share of the floor. With a share near 1, as in
 # MaxScore, nearly every row of the other lists has to be looked up in them, which costs more than reading them.
-_UNREAD_SHARE = 0.4
-_POSTINGS_PER_LOOKUP = 24
+_UNREAD_SHARE = 0.3
+_POSTINGS_PER_LOOKUP = 48
 
 
 class Lists(NamedTuple):
@@ -70,10 +72,19 @@ def top_rows(lists: Lists, num_rows: int, floors: Array, best: Array) -> Array:
     k = best.shape[1]
     found = np.empty((len(best) * min(k, num_rows), 3), np.int64)
     scores, held, spare = np.zeros(num_rows, np.int32), np.empty(num_rows + 1, np.uint32), np.empty(num_rows, np.int64)
-    count = 0
+    count = zero = 0
     for query in range(len(best)):
         floor = max(floors[query], best[query, k - 1], 1)
-        size = _rank_rows(lists, query, k, floor, scores, held, spare)
+        ceiling = 0
+        for term in range(lists.query_starts[query], lists.query_starts[query + 1]):
+            ceiling += _added(lists.weights[term], lists.ceilings[term])
+        if ceiling < floor:
+            continue
+        # Clearing the scores costs as much as a long list, so each query counts from above the last one's ceiling.
+        if zero + ceiling >= 1 << 31:
+            scores[:] = zero = 0
+        size = _rank_rows(lists, query, k, floor, ceiling, zero, scores, held, spare)
+        zero += ceiling
         earlier, taken = best[query].copy(), 0
         for at in range(size):
             found[count + at, 0], found[count + at, 2] = query, -(spare[at] >> 32)
@@ -87,69 +98,64 @@ def top_rows(lists: Lists, num_rows: int, floors: Array, best: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _rank_rows(lists: Lists, query: int, k: int, floor: int, scores: Array, held: Array, spare: Array) -> int:
+def _rank_rows(
+    lists: Lists, query: int, k: int, floor: int, unread: int, zero: int, scores: Array, held: Array, spare: Array
+) -> int:
     """Leaves -score << 32 | row for up to k rows in `spare`, best first, and returns how many.
 
-    `held` has every row that can still reach the floor. `scores` is all zeros before and after.
+    `unread` is the most that the remaining terms can add. `held` has every row that can still reach the floor.
     """
-    first, last = lists.query_starts[query], lists.query_starts[query + 1]
-    impacts = lists.impacts
-    unread = 0
-    for term in range(first, last):
-        unread += _added(lists.weights[term], lists.ceilings[term])
-    if unread < floor:
-        return 0
-    size = scattered = 0
-    for term in range(first, last):
+    size = 0
+    for term in range(lists.query_starts[query], lists.query_starts[query + 1]):
         start, end, weight = lists.spans[term, 0], lists.spans[term, 1], lists.weights[term]
         rows, numbers = lists.rows[start:end], lists.pair_numbers[start:end]
-        cut = floor - int(_UNREAD_SHARE * floor)
-        admits = unread > floor - cut
-        if admits or size * _POSTINGS_PER_LOOKUP > len(rows):
-            cut = cut if admits else 0
-            for at in range(len(rows)):
-                row = rows[at]
-                old = scores[row]
-                new = old + _added(weight, impacts[numbers[at]])
-                scores[row] = new
-                if (old < cut) & (new >= cut):
-                    held[size] = row
-                    size += 1
+        slack = int(_UNREAD_SHARE * floor)
+        if unread > slack:
+            size += _scatter(rows, numbers, lists.impacts, weight, zero, zero + floor - slack, scores, held[size:])
+        elif size * _POSTINGS_PER_LOOKUP > len(rows):
+            _scatter(rows, numbers, lists.impacts, weight, zero, 0, scores, held[size:])
         else:
             for row in held[:size]:
-                scores[row] += _look_up(rows, numbers, impacts, weight, row)
-            rows = rows[:0]
-        scattered += len(rows)
+                scores[row] += _look_up(rows, numbers, lists.impacts, weight, row)
         unread -= _added(weight, lists.ceilings[term])
-        floor = _raised(floor, k, scores, held[:size], spare)
-        needed, kept = floor - min(unread, int(_UNREAD_SHARE * floor)), 0
+        floor = _raised(floor, k, zero, scores, held[:size], spare)
+        needed, kept = zero + floor - min(unread, int(_UNREAD_SHARE * floor)), 0
         for row in held[:size]:
             held[kept] = row
             kept += scores[row] >= needed
         size = kept
-        if len(rows):
-            last_scattered = term
     for at in range(size):
-        spare[at] = (-np.int64(scores[held[at]]) << 32) | held[at]
+        spare[at] = (np.int64(zero - scores[held[at]]) << 32) | held[at]
     spare[:size].sort()
-    if scattered * 16 > len(scores):
-        scores[:] = 0
-    elif scattered:
-        for term in range(first, last_scattered + 1):
-            for row in lists.rows[lists.spans[term, 0] : lists.spans[term, 1]]:
-                scores[row] = 0
     return min(size, k)
 
 
 @njit(cache=True, nogil=True)
-def _raised(floor: int, k: int, scores: Array, rows: Array, spare: Array) -> int:
+def _scatter(
+    rows: Array, numbers: Array, impacts: Array, weight: int, zero: int, cut: int, scores: Array, held: Array
+) -> int:
+    """Adds one list to the scores, notes the rows that thereby reach `cut`, and returns how many."""
+    count = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        old = max(scores[row], zero)
+        new = old + _added(weight, impacts[numbers[at]])
+        scores[row] = new
+        if (old < cut) & (new >= cut):
+            held[count] = row
+            count += 1
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _raised(floor: int, k: int, zero: int, scores: Array, rows: Array, spare: Array) -> int:
     """A partial score can only grow, so the k-th highest is a floor."""
     if len(rows) < k:
         return floor
     above = 0
     for row in rows:
-        spare[above] = scores[row]
-        above += scores[row] > floor
+        spare[above] = scores[row] - zero
+        above += spare[above] > floor
     if above < k:
         return floor
     # Bisection is not thrown off by the many equal scores that slow a selection algorithm down.

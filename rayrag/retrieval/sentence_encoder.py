@@ -24,6 +24,7 @@ class SentenceEncoder:
         loading = {"model_kwargs": {"dtype": torch_dtype(config.dtype)}}
         if config.pooling:
             body = Transformer(folder, **loading)
+            body.modality_config.pop("message", None)  # or a tokenizer's chat template would be applied
             modules = [body, Pooling(body.get_embedding_dimension(), config.pooling)]
             self._model = SentenceTransformer(modules=modules, device=device, local_files_only=True)
         else:

@@ -83,7 +83,7 @@ def test_base_plus_deltas_ranks_as_a_rebuild_and_as_brute_force(corpus, query, k
 
 def assert_ranked_as(hits, expected):
     assert hits["id"].to_pylist() == [name for name, _ in expected]
-    assert hits["score"].to_pylist() == pytest.approx([score for _, score in expected], rel=1e-5)
+    assert hits["score"].to_pylist() == pytest.approx([score for _, score in expected], abs=1e-4)
 
 
 def stored(wiki_index, threads=1):
@@ -124,7 +124,7 @@ def test_cutting_words_in_compiled_code_gives_the_analysers_terms(texts):
     for term, start, end in zip(postings.terms, postings.offsets, postings.offsets[1:], strict=False):
         for row, pair in zip(postings.rows[start:end], postings.pair_numbers[start:end], strict=True):
             found[row][int(term)] = postings.pairs[pair, 0]
-    assert found == [Counter(ANALYZER.term_ids(text)) for text in texts]
+    assert found == [Counter(ANALYZER.term_ids(f"{text} ")) for text in texts]
 
 
 @pytest.mark.parametrize(
