@@ -80,10 +80,45 @@ def train(options: Namespace, settings: list[str]) -> None:
     print(f"{options.out}: {detector_summary(out)}")
 
 
+def fit(options: Namespace, settings: list[str]) -> None:
+    """Make a calibrated detector from a corpus alone, which is taken as human-written."""
+    presets = [setting.partition("=")[2] for setting in settings if setting.startswith("preset=")]
+    if presets and (options.config or presets[-1].lower() not in ("cpu", "gpu")):
+        raise UserError("preset must be cpu or gpu, in place of --config. A config can have `extends: fit-cpu`")
+    options.config = options.config or f"fit-{presets[-1].lower() if presets else 'gpu'}"
+    config, out = _load(options, [setting for setting in settings if not setting.startswith("preset=")])
+    from rayrag.report.terminal import detector_summary
+    from rayrag.study.fit import fit
+
+    fit(dataclasses.replace(config, corpus=options.sources), out)
+    print(f"{options.out}: {detector_summary(out)}\nThe model card is {options.out.rstrip('/')}/README.md")
+
+
+def calibrate(options: Namespace, settings: list[str]) -> None:
+    """Set a detector's thresholds for a false-positive rate, from texts that are taken as human-written."""
+    if not 0 < options.fpr < 1:
+        raise UserError("--fpr must lie between 0 and 1 (0.01 is 1%)")
+    config, out = _load(options, settings)
+    from rayrag.report.terminal import detector_summary
+    from rayrag.study.detector_commands import calibrate
+
+    calibrate(options.sources, options.fpr, config, out)
+    print(f"{options.out}: {detector_summary(out)}")
+
+
+def evaluate(options: Namespace, settings: list[str]) -> None:
+    """Measure a detector on a run or on labelled texts."""
+    config, out = _load(options, settings)
+    from rayrag.report.terminal import evaluation_summary
+    from rayrag.study.detector_commands import evaluate
+
+    print(f"{evaluation_summary(evaluate(options.sources, config, out))}\nResults are in {options.out}")
+
+
 def _load(options: Namespace, settings: list[str]) -> "tuple[Config, Location]":
     from rayrag.config.loading import load_config
 
-    config = load_config(options.config, settings)
+    config = load_config(options.config, settings, getattr(options, "detector", None))
     from rayrag.storage.location import Location
 
     return config, Location.of(options.out)

@@ -78,6 +78,21 @@ def _parser() -> argparse.ArgumentParser:
     sub = add(commands.train, "rad-data --config demo --out detector training.target_fpr=0.05", "DETECTOR")
     sub.add_argument("data", metavar="DATA", help="a synthesized folder, or a file of text and label")
     sub.add_argument("--config", help=config)
+    sub.add_argument("--detector", metavar="D", help="a YAML file of a zero-shot detector, to fit its Gaussians")
+    human = "human-written files, or folders of them; where= narrows them by their columns"
+    detector = "a detector folder, a Hub id, file.py:name, or a YAML file for any other kind"
+    sub = add(commands.fit, "documents/ --out detector preset=cpu 'where=date<2022'", "DETECTOR")
+    sub.add_argument("sources", metavar="SOURCE", nargs="+", help=human)
+    sub.add_argument("--config", help=f"{config}; by default, the models of preset=gpu")
+    sub = add(commands.calibrate, "archive.jsonl --detector detector --fpr 0.005 --out strict", "DETECTOR")
+    sub.add_argument("sources", metavar="SOURCE", nargs="+", help=human)
+    sub.add_argument("--detector", metavar="D", required=True, help=detector)
+    sub.add_argument("--fpr", type=float, default=0.01, help="the share of human texts that may be flagged (0.01)")
+    sub.add_argument("--config", help=config)
+    sub = add(commands.evaluate, "runs/demo --detector detector --out evaluation by=mode,loop", "DIR")
+    sub.add_argument("sources", metavar="DATA", nargs="+", help="runs, files of text and label, or paired files")
+    sub.add_argument("--detector", metavar="D", required=True, help=detector)
+    sub.add_argument("--config", help=config)
     return parser
 
 

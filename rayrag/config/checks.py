@@ -9,6 +9,7 @@ from rayrag.config.schema import (
     MODES,
     UNDETECTED_ARMS,
     Config,
+    DetectorConfig,
     GeneratorConfig,
     ModelConfig,
     Prompts,
@@ -40,6 +41,9 @@ def check_training(training: TrainingConfig, prefix: str) -> None:
     _positive(training, f"{prefix}.", "epochs", "learning_rate", "top_layers", "max_words", "max_tokens")
     _require(training.batch_size >= 2, f"{prefix}.batch_size must be 2 or more")
     _one_of(f"{prefix}.recipe", training.recipe, ("guarded", "plain"))
+    _one_of(f"{prefix}.loss", training.loss, ("cross-entropy", "mpu"))
+    _require(0 <= training.short_share <= 1, f"{prefix}.short_share must lie between 0 and 1")
+    _require(training.ngram_weight >= 0, f"{prefix}.ngram_weight cannot be negative")
     _one_of(f"{prefix}.dtype", training.dtype, ("auto", "float32", "bfloat16"))
     _require(0 <= training.warmup <= 1, f"{prefix}.warmup is a share of the steps, between 0 and 1")
     rate = training.target_fpr
@@ -52,6 +56,9 @@ def _check_ranges(config: Config) -> None:
     _positive(config.judge, "judge.", "max_new_tokens", "attempts")
     _positive(config.generation, "generation.", "passages_per_question", "min_words", "max_words", "attempts")
     _positive(config.synthesis, "synthesis.", "num_questions", "question_tokens", "calibration_passages")
+    _positive(config.calibration, "calibration.", "min_words", "max_texts", "window_words")
+    _one_of("calibration.unit", config.calibration.unit, ("documents", "passages"))
+    _require(min(config.synthesis.temperatures, default=-1) >= 0, "synthesis.temperatures takes numbers from 0 up")
     _positive(config.resources, "resources.", *(name for name in _numbers(config.resources) if name != "gpus"))
     _require((config.resources.gpus or 0) >= 0, "resources.gpus cannot be negative")
     for name, resources in config.resources.models.items():
@@ -87,7 +94,11 @@ def _check_names(config: Config) -> None:
     for arm in config.arms:
         _one_of("each of arms", arm, (*UNDETECTED_ARMS, *config.detectors))
     for name, resources in config.resources.models.items():
-        _one_of("a key of resources.models", name, ("reranker", "encoder", *config.generators, *config.detectors))
+        _one_of(
+            "a key of resources.models",
+            name,
+            ("reranker", "encoder", "detector", *config.generators, *config.detectors),
+        )
         is_vllm = name in config.generators and config.generators[name].uses("vllm")
         _require(
             is_vllm or (resources.tensor_parallel or 1) == 1, f"tensor_parallel needs vllm, and {name} does not use it"
@@ -128,18 +139,31 @@ def _check_models(config: Config) -> None:
         _require(generator.temperature >= 0, f"{key}.temperature cannot be negative")
         _require(0 < generator.top_p <= 1, f"{key}.top_p must lie between 0 and 1")
     for name, detector in config.detectors.items():
-        key = f"detectors.{name}"
-        if detector.data is None:
-            _check_model(key, detector)
-            _positive(detector, f"{key}.", "max_tokens")
-            _require(not detector.training, f"{key}.training needs {key}.data, which says what to train on")
-            continue
+        _check_detector(f"detectors.{name}", detector)
+    if config.detector:
+        _check_detector("detector", config.detector)
+
+
+def _check_detector(key: str, detector: DetectorConfig) -> None:
+    _one_of(f"{key}.kind", detector.kind, ("classifier", "fast-detectgpt", "binoculars", "log-likelihood"))
+    is_classifier, has_reference = detector.kind == "classifier", bool(detector.reference_model)
+    _require(is_classifier or not detector.plugin, f"{key}.kind is for models, and a plugin is its own kind")
+    _require(has_reference or detector.kind != "binoculars", f"{key}.reference_model must name Binoculars' observer")
+    takes_reference = detector.kind in ("fast-detectgpt", "binoculars")
+    _require(takes_reference or not has_reference, f"{key}.reference_model is for fast-detectgpt and binoculars")
+    _require(detector.data or not detector.training, f"{key}.training needs {key}.data, which says what to train on")
+    if detector.data:
         _check_data(f"{key}.data", detector.data)
-        for field, default in vars(type(detector)()).items():
-            _require(
-                field in ("data", "training") or getattr(detector, field) == default,
-                f"{key}.{field} is for ready detectors, and {name} is trained: see {key}.training",
-            )
+        _require(detector.threshold is None, f"{key}.threshold is for ready detectors: see {key}.training.target_fpr")
+    if not (detector.data and is_classifier):
+        _check_model(key, detector)
+        _positive(detector, f"{key}.", "max_tokens")
+        return
+    for field, default in vars(DetectorConfig()).items():
+        _require(
+            field in ("data", "training") or getattr(detector, field) == default,
+            f"{key}.{field} is for ready detectors, and this one is trained: see {key}.training",
+        )
 
 
 def _check_model(key: str, model: ModelConfig) -> None:
@@ -163,7 +187,7 @@ def _check_endpoint(key: str, generator: GeneratorConfig) -> None:
 
 
 def _check_data(key: str, data: str) -> None:
-    _require(re.fullmatch(r"ft|rad(-[1-9]\d*)?", data), f"{key} must be ft, rad or rad-N, not {data!r}")
+    _require(re.fullmatch(r"ft|mixed|rad(-[1-9]\d*)?", data), f"{key} must be ft, rad, rad-N or mixed, not {data!r}")
 
 
 def _check_prompts(prompts: Prompts) -> None:

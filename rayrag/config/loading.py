@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import difflib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -24,6 +25,7 @@ _START: dict[str, Any] = {
         "ots": {"model": "openai-community/roberta-base-openai-detector"},
         "ft": {"data": "ft"},
         "rad": {"data": "rad"},
+        "mixed": {"data": "mixed"},
     },
     "generation": {"modes": dict.fromkeys(MODES, 1.0)},
 }
@@ -31,18 +33,24 @@ _START: dict[str, Any] = {
 T = TypeVar("T")
 
 
-def load_config(source: str | None, settings: Sequence[str] = ()) -> Config:
+def load_config(source: str | None, settings: Sequence[str] = (), detector: str | None = None) -> Config:
+    """`detector`: a folder, a Hub id, a plug-in or a YAML file of one detector's settings."""
     tree = copy.deepcopy(_START)
     for layer in _layers(source, ()) if source else []:
         for key, value in layer.items():
             _assign(tree, str(key), value)
+    if detector and detector.lower().endswith((".yaml", ".yml")):
+        for layer in _layers(detector, ()):
+            _assign(tree, "detector", layer)
+    elif detector:
+        _assign(tree, "detector.plugin" if re.fullmatch(r"[^:]+:\w+", detector) else "detector.model", detector)
     if any(setting.startswith("questions.") and not setting.endswith("=null") for setting in settings):
         tree["questions"] = {}
     for setting in sorted(settings, key=lambda setting: not setting.partition("=")[0].endswith((".model", ".base"))):
         key, has_value, text = setting.partition("=")
         if not has_value or not key.strip():
             raise UserError(f"{setting!r} is not a setting: write key=value")
-        _assign(tree, key.strip(), text if key.startswith(("prompts.", "note")) else _parse_value(text))
+        _assign(tree, key.strip(), text if key.startswith(("prompts.", "note", "where")) else _parse_value(text))
     config = _typed(Config, _spelled_out(tree))
     config = dataclasses.replace(config, stated_index=list(tree.get("index") or ()))
     check_config(config)
@@ -111,12 +119,14 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
     """Expand the short forms: one file for a list, `a,b` for a list, modes left out, and null to remove an entry."""
     if isinstance(tree.get("generation"), dict) and isinstance(modes := tree["generation"].get("modes"), dict | str):
         tree["generation"]["modes"] = dict.fromkeys(MODES, 0) | ({modes: 1} if isinstance(modes, str) else modes)
-    for key in ("corpus", "train_questions"):
+    for key in ("corpus", "train_questions", "labelled"):
         if not isinstance(tree.get(key), list | dict):
             tree[key] = [tree[key]] if tree.get(key) else []
-    for key in ("arms", "answer_loops", "human_at"):
+    for key in ("arms", "answer_loops", "human_at", "by"):
         if isinstance(tree.get(key), str | int):
             tree[key] = [item.strip() for item in str(tree[key]).split(",")]
+    for key, names in tree["columns"].items() if isinstance(tree.get("columns"), dict) else ():
+        tree["columns"][key] = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
     if isinstance(files := tree.get("questions"), str | list):
         files = [files] if isinstance(files, str) else files
         tree["questions"] = {Path(str(file)).name.partition(".")[0]: file for file in files}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from rayrag.errors import UserError
+
 MODES = ("dg", "rag", "dr", "qcr")
 UNDETECTED_ARMS = ("none", "oracle")
 
@@ -77,6 +79,9 @@ class GeneratorConfig(ModelConfig):
 class DetectorConfig(ModelConfig):
     """A ready detector (`model` or `plugin`), or one that the run trains (`data`)."""
 
+    kind: str = "classifier"
+    reference_model: str | None = None
+    reference_revision: str | None = None
     llm_label: int | None = None
     use_question: bool | None = None
     threshold: float | None = None
@@ -137,6 +142,7 @@ class Prompts:
 class SynthesisConfig:
     data: str = "rad"
     generator: str | None = None
+    temperatures: list[float] = field(default_factory=lambda: [0.4, 0.7, 1.0])
     num_questions: int = 1000
     question_tokens: int = 48
     held_out: float = 0.25
@@ -149,6 +155,10 @@ class TrainingConfig:
     revision: str | None = None
     llm_label: int | None = None
     recipe: str = "guarded"
+    loss: str = "cross-entropy"
+    pair_sources: bool = True
+    short_share: float = 0.25
+    ngram_weight: float = 2.0
     use_question: bool = False
     target_fpr: float | None = 0.01
     epochs: int = 1
@@ -157,9 +167,26 @@ class TrainingConfig:
     warmup: float = 0.1
     dropout: bool = True
     top_layers: int | None = None
-    max_words: int = 96
+    max_words: int = 128
     max_tokens: int = 512
     dtype: str = "auto"
+
+
+@dataclass(frozen=True)
+class CalibrationConfig:
+    min_words: int = 15
+    set_aside: bool = False
+    unit: str = "documents"
+    max_texts: int = 10_000
+    window_words: int | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Of labelled files in a layout that rayrag does not know."""
+
+    human: list[str] = field(default_factory=list)
+    llm: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -197,6 +224,7 @@ class Resources:
 class Config:
     note: str | None = None
     corpus: list[str] = field(default_factory=list)
+    where: str | None = None
     questions: dict[str, str] = field(default_factory=dict)
     train_questions: list[str] = field(default_factory=list)
     num_questions: int | None = 200
@@ -221,6 +249,12 @@ class Config:
     detectors: dict[str, DetectorConfig] = field(default_factory=dict)
     synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
+    labelled: list[str] = field(default_factory=list)
+    columns: Columns = field(default_factory=Columns)
+    calibration: CalibrationConfig = field(default_factory=CalibrationConfig)
+    detector: DetectorConfig | None = None
+    by: list[str] | None = None
+    work: str | None = None
     resources: Resources = field(default_factory=Resources)
     stated_index: list[str] = field(default_factory=list)
     """Set by the loader: the keys of `index` that were given, which a finished index must agree with."""
@@ -229,9 +263,13 @@ class Config:
     def loop_generators(self) -> dict[str, GeneratorConfig]:
         return {name: generator for name, generator in sorted(self.generators.items()) if generator.in_loop}
 
-    @property
-    def synthesis_generator(self) -> str:
-        return self.synthesis.generator or next(iter(self.generators))
+    def synthesis_generators(self, data: str) -> list[str]:
+        """The first also writes the questions. `mixed` data has all generators, but for a judge outside the loop."""
+        if not self.generators:
+            raise UserError("generators is not set: give generators.NAME.model=MODEL")
+        first = self.synthesis.generator or next(iter(self.generators))
+        takes_all = data == "mixed" and not self.synthesis.generator
+        return list(dict.fromkeys([first, *(self.loop_generators if takes_all else ())]))
 
     @property
     def arm_detectors(self) -> dict[str, DetectorConfig]:
@@ -247,5 +285,5 @@ class Config:
 
 
 def synthesis_rounds(data: str) -> int:
-    """`ft` and `rad-1` take one round, `rad` two, `rad-n` n."""
-    return {"ft": 1, "rad": 2}.get(data) or int(data.removeprefix("rad-"))
+    """`ft` and `rad-1` take one round, `rad` and `mixed` two, `rad-n` n."""
+    return {"ft": 1, "rad": 2, "mixed": 2}.get(data) or int(data.removeprefix("rad-"))

@@ -1,41 +1,60 @@
 """A corpus in any layout, as a stream of documents."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rayrag.corpus.files import TABLE_FORMATS, format_of
+from rayrag.corpus.files import TABLE_FORMATS, TEXT_FORMATS, TextFile, format_of, open_bytes
 from rayrag.corpus.mediawiki import read_articles
 from rayrag.corpus.records import DOCUMENTS, Document, table_of
 from rayrag.corpus.rows import Batch, grouped, read_batches
+from rayrag.corpus.selection import Selection
+from rayrag.errors import UserError
+from rayrag.storage.arrays import Array
 from rayrag.storage.location import Location
 
-CORPUS_FORMATS = (*TABLE_FORMATS, "xml")
+CORPUS_FORMATS = (*TABLE_FORMATS, "xml", *TEXT_FORMATS)
 
 _ID = ("id", "_id", "docid", "doc_id", "document_id", "passage_id", "pid")
 _TEXT = ("text", "contents", "content", "passage", "body")
 
 
-def read_documents(files: Sequence[Location]) -> Iterator[Document]:
-    for table in read_document_tables(files):
+def read_documents(files: Sequence[Location], where: str | None = None) -> Iterator[Document]:
+    for table in read_document_tables(files, where):
         yield from map(Document, *table.to_pydict().values())
 
 
-def read_document_tables(files: Sequence[Location]) -> Iterator[pa.Table]:
+def read_document_tables(files: Sequence[Location], where: str | None = None) -> Iterator[pa.Table]:
     """Tables with the schema DOCUMENTS. A document without an id gets its position in the corpus, from 1."""
     position = 1
-    for file in files:
-        for table in _articles(file) if format_of(file) == "xml" else map(_documents, read_batches(file, _TEXT)):
-            positions = pa.array(np.arange(position, position + len(table))).cast(pa.large_string())
-            position += len(table)
-            yield table.set_column(0, "id", pc.if_else(pc.equal(table["id"], ""), positions, table["id"]))
+    for table, chosen in _tables(files, Selection(where) if where else None):
+        positions = pa.array(np.arange(position, position + len(table))).cast(pa.large_string())
+        position += len(table)
+        table = table.set_column(0, "id", pc.if_else(pc.equal(table["id"], ""), positions, table["id"]))
+        yield table if chosen is None else table.filter(chosen)
 
 
-def _articles(file: Location) -> Iterator[pa.Table]:
-    for articles in grouped((len(article.text), article) for article in read_articles(file)):
-        yield table_of(articles, DOCUMENTS)
+def _tables(files: Sequence[Location], selection: Selection | None) -> Iterator[tuple[pa.Table, Array | None]]:
+    for has_columns, some in itertools.groupby(files, lambda file: format_of(file) in TABLE_FORMATS):
+        if has_columns:
+            for batch in (batch for file in some for batch in read_batches(file, _TEXT)):
+                yield _documents(batch), selection.chosen(batch) if selection else None
+        elif selection:
+            raise UserError(f"where= needs columns, and {next(some)} has none")
+        else:
+            for documents in grouped((len(document.text), document) for file in some for document in _whole(file)):
+                yield table_of(documents, DOCUMENTS), None
+
+
+def _whole(file: Location) -> Iterator[Document]:
+    if not isinstance(file, TextFile):
+        yield from read_articles(file)
+        return
+    with open_bytes(file) as stream:
+        yield Document(file.id, "", stream.read().decode("utf-8-sig").strip())
 
 
 def _documents(batch: Batch) -> pa.Table:
@@ -59,4 +78,6 @@ def _documents(batch: Batch) -> pa.Table:
 def title_and_text(contents: str) -> tuple[str, str]:
     """pyserini and FlashRAG put the title, often quoted, on the first line of `contents`."""
     first, has_lines, rest = contents.partition("\n")
-    return (first.strip().strip('"'), rest.strip()) if has_lines and len(first.split()) <= 25 else ("", contents)
+    first, words = first.strip(), len(first.split())
+    is_sentence = words > 4 and first.endswith((".", "!", "?", ":")) and not first.startswith('"')
+    return (first.strip('"'), rest.strip()) if has_lines and words <= 25 and not is_sentence else ("", contents)

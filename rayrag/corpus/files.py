@@ -3,9 +3,11 @@
 import bz2
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,13 +18,23 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 
 TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet")
+TEXT_FORMATS = ("txt", "md", "markdown")
 
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|sources)\b", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
     "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
+
+
+@dataclass(frozen=True)
+class TextFile(Location):
+    """One document."""
+
+    id: str
+    """Its path within the folder that was given."""
 
 
 def format_of(file: Location) -> str | None:
@@ -32,7 +44,7 @@ def format_of(file: Location) -> str | None:
     # Wikimedia names the parts of a dump like pages-articles1.xml-p1p41242.bz2.
     if suffixes[-1].partition("-")[0] == "xml":
         return "xml"
-    return suffixes[-1] if suffixes[-1] in TABLE_FORMATS else None
+    return suffixes[-1] if suffixes[-1] in (*TABLE_FORMATS, *TEXT_FORMATS) else None
 
 
 def is_compressed(file: Location) -> bool:
@@ -51,7 +63,13 @@ def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]
         if not readable:
             problem = "the name does not tell its format" if location.is_file() else "no input file in it"
             raise UserError(f"{source}: {problem}; {known}")
-        files += readable
+        has_tables = any(format_of(file) not in TEXT_FORMATS for file in readable)
+        for file in readable:
+            if format_of(file) not in TEXT_FORMATS:
+                files.append(file)
+            elif not (has_tables and _ABOUT_THE_DATA.match(file.name)):
+                inner = file.uri.removeprefix(location.uri)
+                files.append(TextFile(file.uri, (location.name * (len(sources) > 1 or not inner) + inner).lstrip("/")))
     return list(dict.fromkeys(files))
 
 

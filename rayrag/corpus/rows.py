@@ -93,7 +93,7 @@ def read_batches(file: Location, key_names: Sequence[str], headerless: Sequence[
         if kind == "parquet":
             first = 1
             for columns in pq.ParquetFile(stream, pre_buffer=False).iter_batches(_BATCH_ROWS, use_threads=False):
-                yield _arrow_batch(file, first, columns.rename_columns(list(map(_column_name, columns.schema.names))))
+                yield _arrow_batch(file, first, columns.rename_columns(list(map(column_name, columns.schema.names))))
                 first += len(columns)
             return
         lines = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
@@ -118,7 +118,7 @@ def grouped(sized: Iterable[tuple[int, T]]) -> Iterator[list[T]]:
 
 
 @lru_cache(maxsize=1024)
-def _column_name(name: str) -> str:
+def column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
@@ -146,7 +146,7 @@ def _cell_batch(file: Location, header: list[str], lines: list[tuple[int, list[s
 def _object(file: Location, place: str, record: Any) -> Row:
     if not isinstance(record, dict):
         raise UserError(f"{file}, {place}: expected an object with named fields")
-    return Row(file, place, {_column_name(name): value for name, value in record.items()})
+    return Row(file, place, {column_name(name): value for name, value in record.items()})
 
 
 def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
@@ -159,10 +159,13 @@ def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
         except json.JSONDecodeError as error:
             raise UserError(f"{file}, line {number + error.lineno - 1}: invalid JSON ({error.msg})") from None
 
+    is_whole_file = format_of(file) == "json"
     filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
     for number, line in filled:
-        if line.lstrip().startswith("["):
-            items = enumerate(decode(number, f"{line}\n{lines.read()}"), 1)
+        is_spread_out = line.lstrip().startswith("{") and not line.endswith("}") and is_whole_file
+        if line.lstrip().startswith("[") or is_spread_out:
+            whole = decode(number, f"{line}\n{lines.read()}")
+            items = enumerate([whole] if is_spread_out else whole, 1)
             yield from ((0, _object(file, f"item {at}", item)) for at, item in items)
         else:
             yield len(line), _object(file, f"line {number}", decode(number, line))
@@ -212,7 +215,7 @@ def _find_header(
     file: Location, head: list[str], key_names: Sequence[str], headerless: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(head, 1):
-        splits = {d: [_column_name(c) for c in next(csv.reader([line], delimiter=d), [])] for d in _DELIMITERS}
+        splits = {d: [column_name(c) for c in next(csv.reader([line], delimiter=d), [])] for d in _DELIMITERS}
         usable = [delimiter for delimiter, names in splits.items() if set(names) & set(key_names)]
         if usable:
             delimiter = max(usable, key=lambda d: len(splits[d]))

@@ -1,35 +1,58 @@
 """What a detector folder holds beside its checkpoint. None of it is corpus text."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from rayrag.config.schema import DetectorConfig
+from rayrag.detection.card import model_card
+from rayrag.detection.policy import Policy
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
+from rayrag.models.pinning import Pinned
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import read_manifest
+from rayrag.storage.manifest import MANIFEST, read_manifest
 
 DETECTOR = "detector"
 _RECORD = "detector.json"
+_CARD = "README.md"
 _USED_TEXTS = "used_texts.parquet"
 
 
 def text_hash(text: str) -> str:
-    return fingerprint(text)[:16]
+    return fingerprint(" ".join(text.split()))[:16]
 
 
-def write_record(folder: Location, record: dict[str, Any], used_texts: Iterable[str]) -> None:
-    hashes = pa.array(sorted(set(map(text_hash, used_texts))), pa.string())
-    (folder / _USED_TEXTS).write_table(pa.table({"hash": hashes}))
+def llm_quantiles(scores: Sequence[float]) -> list[float]:
+    """What a later calibration needs of held-out LLM text's scores."""
+    return np.quantile(scores, np.linspace(0, 1, min(101, len(scores)))).tolist() if scores else []
+
+
+def write_record(
+    folder: Location, policy: Policy, scorer: Pinned[DetectorConfig] | None, facts: dict[str, Any], used: Iterable[str]
+) -> None:
+    """`scorer`: the model that the folder refers to, if it has no weights of its own. `used`: hashes of texts."""
+    reference = scorer and {"config": dataclasses.asdict(scorer.config), "identity": scorer.identity}
+    record = policy.to_record() | {"scorer": reference} | facts
+    (folder / _USED_TEXTS).write_table(pa.table({"hash": pa.array(sorted(used), pa.string())}))
     (folder / _RECORD).write_json(record)
+    (folder / _CARD).write_bytes(model_card(record).encode())
+
+
+def copy_checkpoint(source: Location, folder: Location) -> None:
+    for file in source.files(recursive=False):
+        if file.name not in (MANIFEST, _RECORD, _USED_TEXTS, _CARD):
+            (folder / file.name).write_bytes(file.read_bytes())
 
 
 def read_record(folder: Location) -> dict[str, Any] | None:
-    """None for a checkpoint that rayrag did not train."""
+    """None for a checkpoint that rayrag did not train or calibrate."""
     manifest = read_manifest(folder, DETECTOR)
     if manifest and not manifest["finished"]:
-        raise UserError(f"{folder} is an unfinished detector: run the command that trains it again")
+        raise UserError(f"{folder} is an unfinished detector: run the command that makes it again")
     return dict((folder / _RECORD).read_json()) if manifest else None
 
 

@@ -4,14 +4,23 @@ import math
 from collections.abc import Sequence
 
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+_FOLDS = 5
 
-def form_scores(train_texts: Sequence[str], is_llm: Sequence[bool], texts: Sequence[str]) -> list[float]:
-    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(list(map(_form, train_texts)), is_llm)
-    return list(model.predict_proba(list(map(_form, texts)))[:, 1])
+
+def cross_validated_form_scores(texts: Sequence[str], is_llm: Sequence[bool]) -> list[float]:
+    """Not a number where a class has too few texts."""
+    if min(sum(is_llm), len(is_llm) - sum(is_llm)) < _FOLDS:
+        return [math.nan] * len(texts)
+    model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    return list(cross_val_predict(model, list(map(_form, texts)), is_llm, cv=folds, method="decision_function"))
 
 
 def _form(text: str) -> list[float]:
-    return [math.log1p(len(text.split())), text[:1].isupper(), text.rstrip("\"')").endswith((".", "!", "?"))]
+    """Length counts twice, so that a class of one fixed length can be told from one on both sides of it."""
+    length = math.log1p(len(text.split()))
+    return [length, length**2, text[:1].isupper(), text.rstrip("\"')").endswith((".", "!", "?"))]

@@ -1,14 +1,19 @@
 """From texts to verdicts: the one scoring path and the one filter policy."""
 
+import dataclasses
+import itertools
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from rayrag.detection.gaussians import Gaussians
 from rayrag.detection.view import TextView
+from rayrag.detection.windows import Span, windows
 from rayrag.errors import StageError
 
-HUMAN, LLM = "human", "llm"
+HUMAN, LLM, ABSTAIN = "human", "llm", "abstain"
 
 
 class Detector(Protocol):
@@ -19,6 +24,9 @@ class Detector(Protocol):
 class Decision(NamedTuple):
     llm_score: float | None
     verdict: str | None
+    reason: str = ""
+    spans: tuple[Span, ...] = ()
+    """The windows that score above the threshold, as positions of characters."""
 
     @property
     def kept(self) -> bool:
@@ -27,19 +35,73 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    threshold: float = 0.5
+    threshold: float | None = 0.5
+    """None for a score that has no natural threshold and was never calibrated."""
     use_question: bool = False
     view: TextView | None = None
     """None passes the raw text, as the authors of published checkpoints do."""
+    gaussians: Gaussians | None = None
+    target_fpr: float | None = None
+    """What it was calibrated for, if it was. The fields below come from that calibration."""
+    shorter: tuple[tuple[int, float], ...] = ()
+    """(words, threshold), ascending: a text with fewer words takes that threshold instead."""
+    min_words: int = 0
+    window_words: int | None = None
+    reach: int = 1
+    """The number of windows that calibration covers."""
 
     def score(self, detector: Detector, texts: Sequence[str], questions: Sequence[str]) -> list[float]:
-        seen = [self.view.of(text) for text in texts] if self.view else texts
-        scores = detector.score(seen, questions if self.use_question else None)
-        if not all(map(math.isfinite, scores)):
-            raise StageError("a detector gave a score that is not a finite number")
-        return scores
+        return [self._combined(scored) for scored in self._window_scores(detector, texts, questions)]
 
     def decide(self, detector: Detector, texts: Sequence[str], questions: Sequence[str]) -> list[Decision]:
-        """A tie with the threshold is kept."""
-        scores = self.score(detector, texts, questions)
-        return [Decision(score, LLM if score > self.threshold else HUMAN) for score in scores]
+        """A tie with the threshold is kept, and so is an abstention."""
+        return list(map(self._decision, texts, self._window_scores(detector, texts, questions)))
+
+    def threshold_for(self, words: int) -> float | None:
+        return next((threshold for below, threshold in self.shorter if words < below), self.threshold)
+
+    def to_record(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Policy":
+        values = {field.name: record[field.name] for field in dataclasses.fields(cls)}
+        values["view"] = record["view"] and TextView(**record["view"])
+        values["gaussians"] = record["gaussians"] and Gaussians(**record["gaussians"])
+        values["shorter"] = tuple(map(tuple, record["shorter"]))
+        return cls(**values)
+
+    def _window_scores(
+        self, detector: Detector, texts: Sequence[str], questions: Sequence[str]
+    ) -> list[list[tuple[Span, float]]]:
+        spans = [windows(text, self.window_words) for text in texts]
+        seen = [text[start:end] for text, mine in zip(texts, spans, strict=True) for start, end in mine]
+        asked = [q for q, mine in zip(questions, spans, strict=True) for _ in mine] if self.use_question else None
+        scores = detector.score(list(map(self.view.of, seen)) if self.view else seen, asked) if seen else []
+        if not all(map(math.isfinite, scores)):
+            raise StageError("a detector gave a score that is not a finite number")
+        remaining = map(self.gaussians.probability, scores) if self.gaussians else iter(scores)
+        return [list(zip(mine, itertools.islice(remaining, len(mine)), strict=True)) for mine in spans]
+
+    def _combined(self, scored: list[tuple[Span, float]]) -> float:
+        """The highest window's. Each further window is a further chance of a false alarm, so a text that is longer
+        than those of the calibration is cut into stretches of their length, and most of these must be high."""
+        if len(scored) == 1:
+            return scored[0][1]
+        count = math.ceil(len(scored) / self.reach)
+        bounds = itertools.pairwise(len(scored) * n // count for n in range(count + 1))
+        return statistics.median_low(max(score for _, score in scored[start:end]) for start, end in bounds)
+
+    def _decision(self, text: str, scored: list[tuple[Span, float]]) -> Decision:
+        score = self._combined(scored)
+        words = len(text.split()) if self.target_fpr else 0
+        threshold = self.threshold_for(words)
+        if threshold is None:
+            return Decision(score, ABSTAIN, "never calibrated: no threshold")
+        if words < self.min_words:
+            return Decision(score, ABSTAIN, f"under {self.min_words} words")
+        spans = tuple(span for span, high in scored if high > threshold) if self.window_words else ()
+        kind = "the threshold" if self.target_fpr else "an uncalibrated threshold"
+        if score > threshold:
+            return Decision(score, LLM, f"above {kind}", spans)
+        return Decision(score, HUMAN, f"not above {kind}", spans)

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -41,14 +41,16 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
     begin(folder, INDEX, corpus.identity | {"shard_documents": size}, *SHARD_FOLDERS, "shards")
     log.info("index: reading %s", corpus.files[0].name if len(corpus.files) == 1 else f"{len(corpus.files)} files")
 
+    # Listed once: a reader that Ray starts again must yield the same rows, or Ray drops some.
+    finished = set((folder / "shards").files())
+
     def read_corpus(_: pa.Table) -> Iterator[pa.Table]:
         collect_garbage_rarely()
-        for shard, documents in enumerate(_shards(corpus.files, size)):
-            if not _marker(folder, shard).is_file():
-                lists = [
-                    pa.LargeListArray.from_arrays([0, len(documents)], c.combine_chunks()) for c in documents.columns
-                ]
-                yield pa.table([[shard], *lists], names=["shard", *DOCUMENTS.names])
+        for shard, documents in enumerate(_shards(read_document_tables(corpus.files, config.where), size)):
+            # A finished shard goes on without its documents, as a sign of life.
+            todo = DOCUMENTS.empty_table() if _marker(folder, shard) in finished else documents
+            lists = [pa.LargeListArray.from_arrays([0, len(todo)], column.combine_chunks()) for column in todo.columns]
+            yield pa.table([[shard], *lists], names=["shard", *DOCUMENTS.names])
 
     # One row is one shard. Reading reserves no CPU, which also keeps Ray from fusing it with the writing.
     # It is done on the driver's node, the only one that is sure to have the files.
@@ -68,7 +70,7 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
     with watchdog("index", config.resources.stall_minutes) as note_progress, own_errors():
         for row in dataset.iter_rows():
             note_progress()
-            log.info("index: wrote shard %d, %s passages", row["shard"] + 1, f"{row['passages']:,}")
+            log.info("index: shard %d has %s passages", row["shard"] + 1, f"{row['passages']:,}")
 
     shards = [marker.read_json() for marker in (folder / "shards").files()]
     _refuse_repeated_ids(folder, len(shards))
@@ -80,7 +82,7 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
         finished=True,
         config=dataclasses.asdict(config.index),
         analyzer=Analyzer(config.index).signature(),
-        sources=[str(file) for file in corpus.files],
+        sources=[str(file) for file in corpus.files[:100]],
         shard_passages=[shard["passages"] for shard in shards],
         rows=rows,
         seconds={"index": round(time.monotonic() - started, 1)},
@@ -93,10 +95,10 @@ def _marker(folder: Location, shard: int) -> Location:
     return folder / f"shards/{shard:05}.json"
 
 
-def _shards(files: Sequence[Location], size: int) -> Iterator[pa.Table]:
+def _shards(documents: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:
     tables: list[pa.Table] = []
     rows = held = 0
-    for rest in read_document_tables(files):
+    for rest in documents:
         while len(rest):
             tables.append(rest[: size - rows])
             rest, rows, held = rest[size - rows :], rows + len(tables[-1]), held + tables[-1].nbytes
@@ -111,11 +113,12 @@ def _write_shards(block: pa.Table, folder: Location, config: IndexConfig) -> Ite
     collect_garbage_rarely()
     for at, shard in enumerate(block["shard"].to_pylist()):
         documents = pa.table([block[name][at].values for name in DOCUMENTS.names], schema=DOCUMENTS)
-        passages, empty = cut_table(documents, config)
-        write_shard(folder, shard, passages, config)
-        counts = {"documents": len(documents), "empty_documents": empty, "passages": len(passages)}
-        _marker(folder, shard).write_json(counts)
-        yield pa.table({"shard": [shard], "passages": [len(passages)]})
+        if len(documents):
+            passages, empty = cut_table(documents, config)
+            write_shard(folder, shard, passages, config)
+            counts = {"documents": len(documents), "empty_documents": empty, "passages": len(passages)}
+            _marker(folder, shard).write_json(counts)
+        yield pa.table({"shard": [shard], "passages": [_marker(folder, shard).read_json()["passages"]]})
 
 
 def _refuse_repeated_ids(folder: Location, num_shards: int) -> None:

@@ -1,6 +1,7 @@
 """An index's passages to float16 shards and IVF-PQ codes, on Ray Data."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -66,7 +67,7 @@ def _embed(spec: RetrieverSpec, index: Index, folder: Location, resources: Resou
         config = replace(spec.config, dtype=common_dtype(nodes)) if spec.config.dtype == "auto" else spec.config
         count, threads, options = _pool(nodes)
         options["compute"] = ray.data.ActorPoolStrategy(min_size=1, max_size=min(count, len(todo)))
-        options["fn_constructor_args"] = config, index.folder, folder, threads
+        options["fn_constructor_args"] = config, index.folder, folder, threads, os.environ.get("HF_TOKEN")
         _run("embed", "piece", _Embedder, todo, resources, **options)
     join = partial(_join_pieces, folder, groups)
     _run("join vectors", "shard", _for_each(join), [(shard,) for shard in shards], resources, num_cpus=1)
@@ -83,8 +84,12 @@ def _pool(nodes: Sequence[Node]) -> tuple[int, int, dict[str, Any]]:
 
 
 class _Embedder:
-    def __init__(self, config: RetrieverConfig, index: Location, folder: Location, threads: int) -> None:
+    def __init__(
+        self, config: RetrieverConfig, index: Location, folder: Location, threads: int, token: str | None
+    ) -> None:
         use_threads(threads)
+        if token:  # not by the runtime environment, which the dashboard shows
+            os.environ["HF_TOKEN"] = token
         self._config, self._index, self._folder = config, index, folder
 
     @cached_property
@@ -140,7 +145,7 @@ def _run(stage: str, unit: str, work: Any, tasks: Sequence[Any], resources: Reso
     if not tasks:
         return
     dataset = ray.data.from_arrow([pa.table({"task": [list(task)]}) for task in tasks])
-    dataset = dataset.map_batches(work, batch_size=None, batch_format="pyarrow", **options)
+    dataset = dataset.map_batches(work, batch_size=1, batch_format="pyarrow", **options)
     dataset.set_name(stage.replace(" ", "_"))
     progress = Progress(stage, unit, len(tasks))
     progress.begin(1)

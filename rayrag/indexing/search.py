@@ -1,5 +1,7 @@
 """`rayrag search`: an index and questions to a TREC run. It runs in this process, without Ray."""
 
+import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +10,7 @@ from urllib.parse import quote
 
 from rayrag.config.schema import Config
 from rayrag.corpus.records import Question, passages_of
-from rayrag.errors import UserError
+from rayrag.errors import StageError, UserError
 from rayrag.indexing.source import find_corpus
 from rayrag.metrics.answers import has_answer
 from rayrag.models.devices import devices
@@ -33,6 +35,11 @@ class Searched(NamedTuple):
 
 
 def search(source: str, questions: Sequence[Question], config: Config, out: Location) -> Searched:
+    if config.resources.gpus is not None:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(config.resources.gpus))))
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[: config.resources.gpus])
+    if config.resources.cpus:
+        os.environ["OMP_NUM_THREADS"] = str(config.resources.cpus)
     spec = _spec(source, config)
     pinned = pin_reranker(config.reranker) if config.reranker else None
     needs_text = bool(pinned) or any(question.answers for question in questions)
@@ -67,7 +74,7 @@ def _spec(source: str, config: Config) -> RetrieverSpec:
         return RetrieverSpec(pin_retriever(retriever).config, config.index)
     index = Index(folder)
     find_corpus([source], config)
-    spec = RetrieverSpec.on(index, pin_retriever(retriever), folder)
+    spec = RetrieverSpec.on(index, pin_retriever(retriever))
     if not spec.is_built():
         raise UserError(
             f"{source} was not indexed for this retriever. Run `rayrag index {source} --out {source}` "
@@ -86,6 +93,8 @@ def _ranked(
             queries = [query for query, hits in best.items() for _ in hits]
             scores = iter(reranker.score(queries, [hit.passage.contents for hits in best.values() for hit in hits]))
             best = {query: best_first([Hit(p, next(scores)) for p, _ in hits]) for query, hits in best.items()}
+            if not all(math.isfinite(hit.score) for hits in best.values() for hit in hits):
+                raise StageError("the reranker gave a score that is not a finite number: try reranker.dtype=float32")
         yield from ((question, best[question.text]) for question in some)
 
 

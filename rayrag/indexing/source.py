@@ -8,7 +8,7 @@ from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
 from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
 from rayrag.corpus.downloads import download
-from rayrag.corpus.files import find_files
+from rayrag.corpus.files import TextFile, find_files
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.retrieval.index import index_manifest
@@ -32,12 +32,17 @@ def find_corpus(sources: Sequence[str], config: Config) -> CorpusSource:
     if indexes:
         if len(sources) > 1:
             raise UserError(f"corpus: {indexes[0]} is a rayrag folder, and cannot be combined with other sources")
+        if config.where:
+            raise UserError("where= needs the files themselves: an index keeps no other columns")
         identity = index_manifest(indexes[0])["identity"]
         stated = {f"index.{key}": settings[f"index.{key}"] for key in config.stated_index}
         for key in (key for key in stated if stated[key] != identity[key]):
             raise UserError(f"{indexes[0]} was built with {key}={identity[key]}, not {stated[key]}")
         return CorpusSource(identity, index=indexes[0])
     files = find_files(sources, CORPUS_FORMATS)
-    if not any(cut(document, config.index) for document in read_documents(files)):
-        raise UserError(f"the corpus is empty: no text in {', '.join(sources)}")
-    return CorpusSource({"corpus": fingerprint([file.content_hash() for file in files]), **settings}, files)
+    if not any(cut(document, config.index) for document in read_documents(files, config.where)):
+        raise UserError(
+            f"the corpus is empty: no text in {', '.join(sources)}{f' where {config.where}' if config.where else ''}"
+        )
+    contents = [[file.content_hash(), file.id if isinstance(file, TextFile) else ""] for file in files]
+    return CorpusSource({"corpus": fingerprint(contents), "where": config.where, **settings}, files)

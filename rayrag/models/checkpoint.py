@@ -13,7 +13,7 @@ from rayrag.storage.location import Location
 
 # What transformers reads. A detector folder's own records are left out: they do not change a score.
 _WEIGHTS = (".safetensors", ".bin")
-_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".npy")
 _MODULES = "modules.json"  # sentence-transformers lists a model's further layers there, each in a folder like 1_Pooling
 _RECORDS = ("manifest.json", "detector.json")
 

@@ -25,3 +25,9 @@ def torch_dtype(name: str) -> torch.dtype:
     if name == "auto":
         name = gpu_dtype(torch.cuda.get_device_capability()[0]) if torch.cuda.is_available() else cpu_dtype()
     return cast(torch.dtype, getattr(torch, name))
+
+
+def in_float32(layer: torch.nn.Linear) -> torch.nn.Linear:
+    """For a model's last layer. In bfloat16, logits near 8 come in steps of 1/16, and similar texts would tie."""
+    layer.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
+    return layer.float()

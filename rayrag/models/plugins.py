@@ -36,8 +36,12 @@ def find_plugin(key: str, plugin: str) -> tuple[str, str]:
 
 def load_plugin(config: ModelConfig) -> Any:
     assert config.plugin is not None
-    module, _, name = config.plugin.rpartition(":")
-    return _import(module, name)(**config.options)
+    return import_plugin(config.plugin)(**config.options)
+
+
+def import_plugin(plugin: str) -> Any:
+    module, _, name = plugin.rpartition(":")
+    return _import(module, name)
 
 
 def _import(module: str, name: str) -> Any:

@@ -8,7 +8,7 @@ from transformers import AutoModelForSequenceClassification
 
 from rayrag.config.schema import ModelConfig
 from rayrag.models.batching import TOKEN_BUDGETS, token_batches
-from rayrag.models.loading import load_pretrained
+from rayrag.models.loading import in_float32, load_pretrained
 
 
 def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
@@ -19,6 +19,9 @@ def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None
 class SequenceClassifier:
     def __init__(self, config: ModelConfig, max_tokens: int) -> None:
         self._model, self._tokenizer = load_pretrained(AutoModelForSequenceClassification, config)
+        for layer in self._model.modules():
+            if isinstance(layer, torch.nn.Linear) and layer.out_features == self._model.config.num_labels:
+                in_float32(layer)
         self._max_tokens = max_tokens
 
     @torch.inference_mode()

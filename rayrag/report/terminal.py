@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from rayrag.detection.card import figure_rows, summary
 from rayrag.detection.folder import read_record
 from rayrag.storage.location import Location
 
@@ -19,6 +20,7 @@ _COLUMNS = {
     "detector_accuracy": "Accuracy",
     "fpr": "FPR",
     "recall": "Recall",
+    "abstained": "Abstained",
 }
 _PAPER_LOOPS = (1, 2, 5, 10)
 _SET_ASIDE = {"empty": "empty", "refusal": "refusals", "no_context": "not written for lack of context"}
@@ -45,17 +47,22 @@ def run_summary(run: Location) -> str:
 def detector_summary(folder: Location) -> str:
     record = read_record(folder)
     assert record is not None
-    test = record["evaluation"]
-    target = f"for {record['target_fpr']:.1%} FPR" if record["target_fpr"] else "fixed"
-    auroc, raw, seen = (
-        _number(test[key], "{:.3f}") for key in ("auroc", "form_only_auroc_raw", "form_only_auroc_seen")
-    )
-    return (
-        f"threshold {record['threshold']:.4g} ({target}). "
-        f"Held out ({test['human_texts']} human, {test['llm_texts']} LLM): "
-        f"FPR {_number(test['fpr'], '{:.1%}')}, recall {_number(test['recall'], '{:.1%}')},\n"
-        f"  AUROC {auroc}. Form alone gives {seen} on what the detector sees, and {raw} on the raw text."
-    )
+    return summary(record)
+
+
+def evaluation_summary(metrics: dict[str, Any]) -> str:
+    header, whole, *_ = figure_rows(metrics)
+    lines = [
+        f"The detector is {metrics['detector']}.",
+        "",
+        *(f"{a:<16}{b}" for a, b in zip(header[1:], whole[1:], strict=True)),
+    ]
+    left_out = metrics["left_out"]
+    lines += ["", _aligned(figure_rows(metrics, with_intervals=False), 1), "", "Brackets are 95% intervals."]
+    if any(left_out.values()):
+        used = f"{left_out['used_by_the_detector']:,} human texts that the detector was made from"
+        lines.append(f"Left out: {left_out['repeated']:,} repeats, and {used}.")
+    return "\n".join(lines)
 
 
 def _table(pooled: pd.DataFrame, arms: Sequence[str]) -> str:
@@ -127,10 +134,10 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
 
 
-def _aligned(rows: list[list[str]]) -> str:
-    """Two columns of names, then numbers."""
+def _aligned(rows: list[list[str]], names: int = 2) -> str:
+    """Columns of names, then numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        "  ".join(cell.ljust(widths[at]) if at < names else cell.rjust(widths[at]) for at, cell in enumerate(row))
         for row in rows
     )

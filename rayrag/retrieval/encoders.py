@@ -33,6 +33,12 @@ def pin_encoder(config: RetrieverConfig) -> Pinned[RetrieverConfig]:
     for published in (settings for pattern, settings in _PUBLISHED.items() if re.fullmatch(pattern, name)):
         config = replace(config, **{key: value for key, value in published.items() if getattr(config, key) is None})
     pinned = pin("retriever", config, *_SETTINGS)
+    if pinned.checkpoint and config.options:
+        raise UserError("retriever.options is for a plugin")
+    if pinned.checkpoint and "AutoModel" in pinned.checkpoint.config.get("auto_map", ()):
+        raise UserError(
+            f"retriever: {config.model} needs code from the Hub, which rayrag does not run. Wrap it in a plugin"
+        )
     if pinned.checkpoint and not config.pooling and not has_modules(pinned.checkpoint):
         raise UserError(
             f"retriever: {config.model} is no sentence-transformers model, so it does not say how to pool. "

@@ -30,6 +30,7 @@ def lucene_identity(source: str | None) -> str:
     require_extra("the pyserini retriever", "pyserini", "pyserini")
     if commits := commit_points(Location.of(source)):
         return fingerprint([file.content_hash() for file in commits])
+    java("index.Term")  # the import below starts Java, and would not say what is missing
     from pyserini.prebuilt_index_info import TF_INDEX_INFO
 
     if source not in TF_INDEX_INFO:
@@ -45,7 +46,7 @@ def lucene_folder(source: str | None) -> str:
 
     try:
         return str(download_prebuilt_index(source, verbose=False))
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, AssertionError) as error:
         raise StageError(f"cannot download the prebuilt index {source}: {first_line(error)}") from None
 
 
@@ -134,14 +135,18 @@ class Lucene:
     def _check(self, source: str | None, analysis: IndexConfig) -> None:
         """Lucene does not record its analyser, but the right one finds a stored text's terms in the index."""
 
-        def is_indexed(term: str) -> bool:
-            return bool(self._base.docFreq(java("index.Term")(_FIELD, term)))
+        def frequency(term: str) -> int:
+            return int(self._base.docFreq(java("index.Term")(_FIELD, term)))
 
         texts = [self._document(n, True)[1] for n in range(min(_CHECKED_DOCUMENTS, self._base.maxDoc()))]
         if self._needs_text and None in texts:
             raise UserError(f"{source} stores no text. Use an index that was built with --storeRaw or --storeContents")
         analyse = java("io.anserini.analysis.AnalyzerUtils").analyze
         terms = {term for text in texts if text for term in analyse(self._analyzer, text)}
-        if not all(map(is_indexed, terms)) or (analysis.stopwords and is_indexed("and") and is_indexed("of")):
+        # A stop word may be there all the same, as the stem of "Andes" is "and".
+        has_stop_words = frequency("the") > self._base.maxDoc() / 10
+        uses_the = sum(" the " in (text or "") for text in texts) > len(texts) / 2
+        has_other_stop_list = has_stop_words if analysis.stopwords else uses_the and not has_stop_words
+        if has_other_stop_list or not all(map(frequency, terms)):
             stated = f"index.stemming={analysis.stemming} and index.stopwords={analysis.stopwords}".lower()
             raise UserError(f"{source} was not built with {stated}. Set them as it was built; pyserini has both true")

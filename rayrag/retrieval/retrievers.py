@@ -57,13 +57,21 @@ class RetrieverSpec:
     codes: Derived | None = None
 
     @classmethod
-    def on(cls, index: Index, retriever: Pinned[RetrieverConfig], own: Location) -> "RetrieverSpec":
+    def on(cls, index: Index, retriever: Pinned[RetrieverConfig], *folders: Location) -> "RetrieverSpec":
         config = retriever.config
         vectors, codes = (
-            Derived.find(kind, index, retriever.identity, own) if is_used else None
+            Derived.find(kind, index, retriever.identity, folders) if is_used else None
             for kind, is_used in ((VECTORS, config.method == "dense"), (CODES, config.faiss == "ivfpq"))
         )
         return cls(config, index.config, index, vectors, codes)
+
+    @classmethod
+    def of_run(
+        cls, index: Index, retriever: Pinned[RetrieverConfig], run: Location, earlier: str | None
+    ) -> "RetrieverSpec":
+        """A run writes into its own index, and never into one that it was given."""
+        borrowed = [Location.of(earlier), Location.of(earlier) / "index"] if earlier else []
+        return cls.on(index, retriever, *borrowed, index.folder if index.folder == run / "index" else run)
 
     def is_built(self) -> bool:
         return all(derived.is_finished() for derived in (self.vectors, self.codes) if derived)

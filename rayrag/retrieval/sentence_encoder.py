@@ -30,18 +30,29 @@ class SentenceEncoder:
         else:
             self._model = SentenceTransformer(folder, device=device, local_files_only=True, **loading)
         if config.max_tokens:
-            self._model.max_seq_length = min(config.max_tokens, self._model[0].config.max_position_embeddings)
+            self._model.max_seq_length = min(config.max_tokens, self._longest())
         similarity = self._model.similarity_fn_name
         if config.normalize is None and similarity not in ("cosine", "dot"):
             raise UserError(f"retriever: {config.model} ranks by {similarity} distance, and rayrag by dot product")
         self._normalize = similarity == "cosine" if config.normalize is None else config.normalize
-        self._config = config
+        # The library's own choice stops at "document", which it sets to "" where the model has none.
+        query, passage = (
+            next(filter(None, map(self._model.prompts.get, (*names, self._model.default_prompt_name))), "")
+            for names in (["query"], ["document", "passage", "corpus"])
+        )
+        self._query_prefix = query if config.query_prefix is None else config.query_prefix
+        self._passage_prefix = passage if config.passage_prefix is None else config.passage_prefix
         self._batch_size = _BATCH_SIZES[device]
 
     def embed(self, texts: Sequence[str], are_queries: bool) -> Array:
         encode = self._model.encode_query if are_queries else self._model.encode_document
-        prefix = self._config.query_prefix if are_queries else self._config.passage_prefix
+        prefix = self._query_prefix if are_queries else self._passage_prefix
         vectors = encode(
             list(texts), prompt=prefix, batch_size=self._batch_size, show_progress_bar=False, convert_to_tensor=True
         ).float()
         return (torch.nn.functional.normalize(vectors) if self._normalize else vectors).cpu().numpy()
+
+    def _longest(self) -> int:
+        """RoBERTa and its kin count two positions that cannot be used. T5 has no limit."""
+        positions: int = getattr(self._model[0].config, "max_position_embeddings", 1 << 20)
+        return positions - positions % 8

@@ -1,6 +1,6 @@
 """What a dense retriever adds to an index: a folder of float16 shards, and one of IVF-PQ codes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rayrag.hashing import fingerprint
@@ -22,11 +22,12 @@ class Derived:
     identity: Identity
 
     @classmethod
-    def find(cls, kind: str, index: Index, encoder: Identity, own: Location) -> "Derived":
-        """The index's if it has them, and else those that are, or will be, in `own`."""
-        identity = {"index": index.version} | {f"retriever.{key}": value for key, value in encoder.items()}
-        theirs, mine = (cls(kind, at / f"{kind}/{fingerprint(identity)[:12]}", identity) for at in (index.folder, own))
-        return theirs if theirs.is_finished() else mine
+    def find(cls, kind: str, index: Index, encoder: Identity, folders: Sequence[Location]) -> "Derived":
+        """The first that the index or one of `folders` has. If none has, they are yet to be made in the last."""
+        of_passages = {f"retriever.{key}": value for key, value in encoder.items() if key != "query_prefix"}
+        identity = {"index": index.version} | of_passages
+        places = [cls(kind, at / f"{kind}/{fingerprint(identity)[:12]}", identity) for at in (index.folder, *folders)]
+        return next(filter(cls.is_finished, places), places[-1])
 
     def is_finished(self) -> bool:
         return is_finished(self.folder, self.kind, self.identity)

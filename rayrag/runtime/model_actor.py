@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, RerankerConfig, RetrieverConfig
-from rayrag.detection.detectors import load_detector
+from rayrag.detection.detectors import load_scorer
 from rayrag.errors import StageError
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import PartialFailure, Request
@@ -56,7 +56,7 @@ class ModelActor:
             case RerankerConfig() as config:
                 self._model, self._run = load_reranker(config), self._score
             case DetectorConfig() as config:
-                self._model, self._run = load_detector(config), self._score
+                self._model, self._run = load_scorer(config), self._score
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(threads)
 

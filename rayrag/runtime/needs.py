@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rayrag.config.schema import GeneratorConfig, ModelConfig, Resources
+from rayrag.config.schema import DetectorConfig, GeneratorConfig, ModelConfig, Resources
 from rayrag.models.pinning import Pinned
 from rayrag.models.size import Size, estimate_size
 from rayrag.runtime.hardware import GB, Node
@@ -10,6 +10,7 @@ from rayrag.runtime.placement import Need
 
 _CACHED_TOKENS = 32_768
 _WORKING_GB = 1.25  # activations, and on a GPU the process's CUDA context
+_LOGITS_GB = 1.5
 _VLLM_WORKING_GB = 2.5
 _CACHE_PER_PARAMETER = 8e-6  # that of Llama 3.1 8B, for a model whose config is not at hand
 
@@ -36,7 +37,10 @@ def needs_of(models: Mapping[str, Pinned[ModelConfig]], resources: Resources, dt
         is_generator = isinstance(config, GeneratorConfig)
         is_vllm, is_remote = (isinstance(config, GeneratorConfig) and config.uses(b) for b in ("vllm", "openai"))
         width = 4 if (dtype if config.dtype == "auto" else config.dtype) == "float32" and not is_vllm else 2
-        numbers = size.parameters + is_generator * size.cached_per_token * _CACHED_TOKENS
+        models_in_one = 2 if isinstance(config, DetectorConfig) and config.reference_model else 1
+        numbers = models_in_one * size.parameters + is_generator * size.cached_per_token * _CACHED_TOKENS
         memory = stated.memory_gb or numbers * width / GB + (_VLLM_WORKING_GB if is_vllm else _WORKING_GB)
+        if isinstance(config, DetectorConfig) and config.kind != "classifier" and not stated.memory_gb:
+            memory += _LOGITS_GB * models_in_one
         needs.append(Need(name, memory, stated.replicas, stated.tensor_parallel, is_vllm, is_remote))
     return needs

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from rayrag.corpus.records import Question
-from rayrag.detection.policy import LLM
+from rayrag.detection.policy import ABSTAIN, LLM
 from rayrag.metrics.intervals import Estimate, bootstrap_ratio
 from rayrag.simulation.tables import RunTables
 
@@ -58,6 +58,7 @@ def _detection(candidates: pd.DataFrame, index: pd.MultiIndex) -> Iterator[tuple
     decided = candidates[candidates.verdict.notna()]
     flagged = decided.verdict == LLM
     yield "detector_accuracy", _mean_share(decided, flagged == decided.is_llm, index)
+    yield "abstained", (_count(decided[decided.verdict == ABSTAIN], index), _count(decided, index))
     human = ~decided.is_llm
     for metric, among in (
         ("fpr", human & ~decided.used_in_training),

@@ -19,12 +19,14 @@ from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
 from rayrag.models.checkpoint import is_downloaded
 from rayrag.models.pinning import Pinned
+from rayrag.retrieval.index import INDEX, Index
 from rayrag.retrieval.rerankers import pin_reranker
-from rayrag.retrieval.retrievers import pin_retriever
+from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
 from rayrag.runtime.hardware import GB, Node
 from rayrag.runtime.needs import common_dtype, needs_of, size_of
 from rayrag.runtime.placement import Lane, place
 from rayrag.storage.location import Location, cache_folder
+from rayrag.storage.manifest import read_manifest
 from rayrag.study.workload import Work, count_passages, model_work, searches
 from rayrag.training.base import pin_base
 
@@ -34,12 +36,12 @@ _FLOPS = {"bfloat16": 1.4e11, "float32": 0.8e11, "large GPU": 1.2e14, "small GPU
 _DECODING_EFFICIENCY = {"vllm": 0.3, "GPU": 0.03, "CPU": 0.4}
 _LOADING_SECONDS = {"vllm": 90, "other": 10}
 _ENDPOINT_SECONDS = 3.0
-_READ_PASSAGES_PER_SECOND = 60_000
-_INDEXED_PASSAGES_PER_CORE_SECOND = 12_000
-_SEARCHED_PASSAGES_PER_SECOND = 5e8
-_INDEX_BYTES_PER_PASSAGE = 800
+_READ_PASSAGES_PER_SECOND = 120_000
+_INDEXED_PASSAGES_PER_CORE_SECOND = 33_000
+_SEARCHED_PASSAGES_PER_SECOND = 2e9
+_INDEX_BYTES_PER_PASSAGE = 1100
 _DOWNLOAD_BYTES_PER_PASSAGE = 230
-_BUILD_GB_PER_CORE = 1.5
+_BUILD_GB_PER_CORE = 1.0
 _BASE_RAM_GB = 3.0
 _PROCESS_GB = {"vllm": 4.0, "other": 1.5}  # the RAM of a process whose model is on a GPU
 
@@ -69,7 +71,8 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
     num_questions = sum(_count_questions(source, config.num_questions) for source in config.questions.values())
     passages, is_index = (None, True) if is_indexed or not config.needs_index else count_passages(config)
     to_index = 0 if is_index else passages or 0
-    work = list(model_work(config, num_questions, to_index))
+    to_embed = _to_embed(config, models, out, passages) if "encoder" in models else 0
+    work = list(model_work(config, num_questions, to_embed))
 
     cpus = max(1, sum(node.cpus for node in nodes))
     seconds: dict[str, float | None] = {
@@ -79,16 +82,21 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
         / _SEARCHED_PASSAGES_PER_SECOND
         / resources.retrievers,
     }
+    if "encoder" in models:  # a multiplication and an addition for each number of 2 bytes
+        flops = _FLOPS["small GPU"] if any(node.gpus for node in nodes) else _FLOPS["float32"] * cpus
+        seconds["retrieve"] = num_questions * (passages or 0) * _vector_bytes(models) / flops
     for item in work:
         taken, so_far = _seconds(item, models[item.model], placement.lanes, config, nodes), seconds.get(item.stage, 0)
         seconds[item.stage] = None if taken is None or so_far is None else so_far + taken
     seconds["load models"] = max((_loading_seconds(lane, config) for lane in placement.lanes), default=0)
 
     disk = _disk_gb(config, models, to_index, num_questions)
+    disk["index"] += to_embed * _vector_bytes(models) / GB
+    in_faiss = 2 * (passages or 0) * _vector_bytes(models) / GB if config.retriever.faiss == "flat" else 0
     shard_share = min(1, to_index / resources.shard_documents)
     building = min(max(node.cpus for node in nodes), 8) * _BUILD_GB_PER_CORE * shard_share
     hosted = (sum(_host_gb(lane) for lane in placement.lanes if lane.node == node.id) for node in nodes)
-    ram = _BASE_RAM_GB + max(building, *hosted)
+    ram = _BASE_RAM_GB + max(building, in_faiss / min(resources.retrievers, len(nodes)), *hosted)
     lacks = [*placement.lacks, *_disk_lacks(disk, out)]
     if ram > max(node.memory_gb for node in nodes):
         lacks.append(f"a node needs {ram:.0f} GB of RAM, and the largest has {max(n.memory_gb for n in nodes):.0f}")
@@ -107,6 +115,17 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
     )
 
 
+def _to_embed(
+    config: Config, models: Mapping[str, Pinned[ModelConfig]], out: Location, passages: float | None
+) -> float:
+    for folder in (out / "index", *map(cached, config.corpus)):
+        if folder and (manifest := read_manifest(folder, INDEX)) and manifest["finished"]:
+            index, encoder = Index(folder), Pinned(config.retriever, models["encoder"].identity)
+            vectors = RetrieverSpec.of_run(index, encoder, out, config.reuse_from).vectors
+            return 0 if vectors and vectors.is_finished() else sum(index.sizes)
+    return passages or 0
+
+
 def _host_gb(lane: Lane) -> float:
     if not lane.gpus:  # the least that will do, as its models can take turns
         return max(need.memory_gb for need in lane.needs)
@@ -122,7 +141,7 @@ def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
         pins["reranker"] = config.reranker, partial(pin_reranker, config.reranker)
     for arm, detector in config.arm_detectors.items():
         training = training_of(config, arm)
-        trained = DetectorConfig(model=training.base), partial(pin_base, training)
+        trained = DetectorConfig(model=training.base), partial(pin_base, training, detector)
         pins[arm] = trained if detector.data else (detector, partial(_pin_ready, arm, detector))
     problems = []
     for name, generator in config.generators.items():
@@ -195,7 +214,7 @@ def _disk_gb(
     }
     corpus = 0 if all(map(cached, config.corpus)) else to_index * _DOWNLOAD_BYTES_PER_PASSAGE
     parts = {
-        "index": to_index * (_INDEX_BYTES_PER_PASSAGE + _vector_bytes(models)),
+        "index": to_index * _INDEX_BYTES_PER_PASSAGE,
         "results": rows * (20 * config.candidates + 3000 * len(config.loop_generators)) + detectors,
         "models": sum(missing.values()),
         "downloads": corpus,

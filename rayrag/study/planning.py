@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rayrag.config.schema import Config
+from rayrag.config.schema import Config, DetectorConfig
 from rayrag.corpus.downloads import download
 from rayrag.models.checkpoint import model_folder
 from rayrag.retrieval.lucene import lucene_folder
@@ -43,9 +43,11 @@ def _fetch(config: Config) -> None:
             model_folder(
                 model.config.model, model.config.revision, name == "encoder" and not study.retriever.config.pooling
             )
+        if isinstance(model.config, DetectorConfig) and model.config.reference_model:
+            model_folder(model.config.reference_model, model.config.reference_revision)
     if config.retriever.method == "pyserini":
         lucene_folder(config.retriever.lucene)
-    for source in (*config.corpus, *config.questions.values(), *config.train_questions):
+    for source in (*config.corpus, *config.questions.values(), *config.train_questions, *config.labelled):
         download(source)
 
 

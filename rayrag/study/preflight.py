@@ -30,6 +30,7 @@ from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity
 from rayrag.training.base import pin_base, training_identity
+from rayrag.training.examples import Example, labelled_examples
 from rayrag.training.questions import given_questions
 
 
@@ -79,13 +80,23 @@ class Study:
     @cached_property
     def ready_detectors(self) -> dict[str, PinnedDetector]:
         ready = {arm: config for arm, config in self.config.arm_detectors.items() if not config.data}
-        return {arm: pin_detector(f"detectors.{arm}", config) for arm, config in ready.items()}
+        pinned = {arm: pin_detector(f"detectors.{arm}", config) for arm, config in ready.items()}
+        for arm in (arm for arm, detector in pinned.items() if detector.policy.threshold is None):
+            raise UserError(
+                f"detectors.{arm} was never calibrated, and its score has no natural threshold. "
+                f"Set detectors.{arm}.data=rad or .threshold, or give a folder from `rayrag calibrate`"
+            )
+        return pinned
+
+    @cached_property
+    def labelled(self) -> list[Example]:
+        return labelled_examples(self.config.labelled, self.config)
 
     @cached_property
     def bases(self) -> dict[str, Pinned[DetectorConfig]]:
         """Where each arm that is trained starts from."""
         trained = [arm for arm, config in self.config.arm_detectors.items() if config.data]
-        return {arm: pin_base(training_of(self.config, arm)) for arm in trained}
+        return {arm: pin_base(training_of(self.config, arm), self.config.detectors[arm]) for arm in trained}
 
     @property
     def models(self) -> Mapping[str, Pinned[ModelConfig]]:
@@ -105,16 +116,13 @@ class Study:
         def absolute(source: str) -> str:
             return source if "://" in source else str(Location.of(source))
 
-        # An inferred label is not written down: it would pass for a stated one if the model were replaced.
-        ready = {
-            arm: replace(detector.model.config, llm_label=config.detectors[arm].llm_label)
-            for arm, detector in self.ready_detectors.items()
-        }
+        ready = {arm: detector.config for arm, detector in self.ready_detectors.items()}
         return replace(
             config,
             corpus=list(map(absolute, config.corpus)),
             questions={name: absolute(source) for name, source in config.questions.items()},
             train_questions=list(map(absolute, config.train_questions)),
+            labelled=list(map(absolute, config.labelled)),
             reuse_from=config.reuse_from and absolute(config.reuse_from),
             index=Index(self.given_index).config if self.given_index else config.index,
             retriever=self.retriever.config,
@@ -154,8 +162,11 @@ class Study:
 
     def data_identity(self, data: str) -> Identity:
         config = self.config
-        identity = self._writing_identity([config.synthesis_generator] if self.generators else [], "question")
-        identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": config.synthesis_generator}
+        writers = config.synthesis_generators(data)
+        identity = self._writing_identity(writers, "question")
+        identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": writers}
+        if data != "mixed":
+            del identity["synthesis.temperatures"]
         identity |= flatten("retriever", search_settings(config.retriever.as_bm25)) | self.corpus.identity
         identity["synthesis.data"] = "rad" if data == "rad-2" else data
         identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
@@ -164,8 +175,8 @@ class Study:
     def detector_identity(self, arm: str) -> Identity:
         data = self.config.detectors[arm].data
         assert data is not None
-        training = training_identity(training_of(self.config, arm), self.bases[arm], self.config.seed)
-        return self.data_identity(data) | training
+        training = training_identity(training_of(self.config, arm), self.bases[arm], self.config)
+        return self.data_identity(data) | training | {"labelled": fingerprint(self.labelled)}
 
     @cached_property
     def loop_identity(self) -> Identity:

@@ -6,7 +6,7 @@ from rayrag.config.schema import Config, GeneratorConfig, ModelConfig, Retriever
 from rayrag.errors import UserError
 from rayrag.extras import require_extra
 from rayrag.models.pinning import Pinned
-from rayrag.retrieval.lucene import commit_points
+from rayrag.retrieval.lucene import Lucene, commit_points
 from rayrag.runtime.hardware import Node
 from rayrag.storage.location import Location
 from rayrag.study.plan import make_plan
@@ -29,6 +29,12 @@ def require_generators(models: Mapping[str, Pinned[ModelConfig]]) -> None:
             from rayrag.generation.endpoint_backend import check_endpoint
 
             check_endpoint(name, config)
+
+
+def require_retriever(config: Config) -> None:
+    """Downloads a prebuilt index, and finds a missing JDK or another analyser, before the long stages."""
+    if config.retriever.method == "pyserini":
+        Lucene(config.retriever, config.index)
 
 
 def files_for_actors(

@@ -10,7 +10,7 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished, read_manifest
 from rayrag.study.plan import as_configured
 from rayrag.study.preflight import Study
-from rayrag.study.readiness import require_capacity, require_generators
+from rayrag.study.readiness import require_capacity, require_generators, require_retriever
 from rayrag.study.run_folder import RUN, RunFolder
 
 
@@ -23,6 +23,7 @@ def run(config: Config, out: Location) -> None:
             require_capacity(config, [as_configured(this_machine(), config)], out)
         study.check_reuse()
         require_generators(study.models)
+        require_retriever(config)
     identities = study.identities()
     with claim(out, RUN):
         folder = RunFolder(out, study)
@@ -34,6 +35,7 @@ def run(config: Config, out: Location) -> None:
             if not is_new:
                 study.check_reuse()
                 require_generators(study.models)
+                require_retriever(config)
             folder.write_manifest(finished=False)
             with ray_session(config.resources):
                 _advance(study, folder, identities)

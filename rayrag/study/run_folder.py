@@ -96,7 +96,7 @@ class RunFolder:
         markers = [marker for _, _, marker in self.tables.markers()]
         seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
         stages = {"index": self.location / "index"}
-        for kind in ("dense", "ivfpq", "data", "detectors"):
+        for kind in ("dense", "ivfpq", "index/dense", "index/ivfpq", "data", "detectors"):
             files = [file for file in (self.location / kind).files() if file.name == "manifest.json"]
             folders = [Location(file.uri.rpartition("/")[0]) for file in files]
             stages |= {f"{kind}/{folder.name}": folder for folder in folders}

@@ -16,7 +16,7 @@ from rayrag.storage.manifest import claim, is_finished
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors, require_generators
 from rayrag.training.base import pin_base, training_identity
-from rayrag.training.examples import DATA, read_examples
+from rayrag.training.examples import DATA, labelled_examples, read_examples
 from rayrag.training.recipe import Recipe
 
 
@@ -29,7 +29,7 @@ def index(config: Config, out: Location) -> None:
         raise UserError(f"a {config.retriever.method} retriever brings its own index")
     retriever = pin_retriever(config.retriever)
     with claim(out, INDEX):
-        if is_finished(out, INDEX, corpus.identity) and RetrieverSpec.on(Index(out), retriever, out).is_built():
+        if is_finished(out, INDEX, corpus.identity) and RetrieverSpec.on(Index(out), retriever).is_built():
             return
         with ray_session(config.resources):
             from rayrag.indexing.build import build_index
@@ -38,7 +38,7 @@ def index(config: Config, out: Location) -> None:
 
             require_shared(out, files_for_actors({"encoder": retriever}))
             build_index(corpus, config, out)
-            build_dense(RetrieverSpec.on(Index(out), retriever, out), config.resources)
+            build_dense(RetrieverSpec.on(Index(out), retriever), config.resources)
 
 
 def synthesize(config: Config, out: Location) -> None:
@@ -47,7 +47,7 @@ def synthesize(config: Config, out: Location) -> None:
     identity = study.data_identity(config.synthesis.data)
     with claim(out, DATA):
         if not is_finished(out, DATA, identity):
-            models = {config.synthesis_generator: study.generators[config.synthesis_generator]}
+            models = {name: study.generators[name] for name in config.synthesis_generators(config.synthesis.data)}
             require_generators(models)
             with ray_session(config.resources):
                 from rayrag.study.stages import open_stages
@@ -58,18 +58,22 @@ def synthesize(config: Config, out: Location) -> None:
 
 def train(data: str, config: Config, out: Location) -> None:
     Study(config).check_reuse()
-    examples = read_examples(data, config)
-    recipe = Recipe(config.training, config.seed)
+    examples = [*read_examples(data, config), *labelled_examples(config.labelled, config)]
+    recipe = Recipe(config.training, config.seed, config.calibration.min_words)
     splits = recipe.splits(examples)
-    base = pin_base(config.training)
-    identity = training_identity(config.training, base, config.seed) | {"data": fingerprint(examples)}
+    if config.detector and config.detector.kind == "classifier":
+        raise UserError("train takes a zero-shot --detector. To go on from a classifier, set training.base")
+    base = pin_base(config.training, config.detector)
+    identity = training_identity(config.training, base, config) | {"data": fingerprint(examples)}
     with claim(out, DETECTOR):
         if not is_finished(out, DETECTOR, identity):
             with ray_session(config.resources):
                 from rayrag.runtime.pool import model_pool
                 from rayrag.runtime.visibility import require_shared
-                from rayrag.training.detector import train_detector
+                from rayrag.training.detector import Trainer
 
                 require_shared(out, files_for_actors({DETECTOR: base}))
                 with model_pool(config, {DETECTOR: base}, out / "training/work") as pool:
-                    train_detector(DETECTOR, recipe, splits, base, pool, config.resources, out, identity)
+                    generators = ", ".join(sorted({example.generator for example in examples} - {""}))
+                    origin = {"data": f"{len(examples):,} given texts", "generators": generators or "not known"}
+                    Trainer(DETECTOR, recipe, base, pool, config, out).train(splits, identity, origin)

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 from rayrag.config.loading import training_of
 from rayrag.config.schema import ModelConfig
 from rayrag.detection.calibration import require_sample
+from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector
 from rayrag.detection.folder import DETECTOR
 from rayrag.generation.judging import Judge
@@ -15,13 +17,11 @@ from rayrag.generation.writing import Writer
 from rayrag.indexing.build import build_index
 from rayrag.indexing.embedding import build_dense
 from rayrag.models.pinning import Pinned
-from rayrag.retrieval.dense import BaseHits, recall, search_base
 from rayrag.retrieval.index import Index
-from rayrag.retrieval.protocols import Encoder
 from rayrag.retrieval.retrievers import RetrieverSpec
+from rayrag.runtime.base_search import base_hits
 from rayrag.runtime.corpus_actor import RemoteCorpus, remote_corpus
 from rayrag.runtime.pool import ModelPool, model_pool
-from rayrag.runtime.shard_actor import remote_parts
 from rayrag.runtime.visibility import require_shared
 from rayrag.simulation.arms import Arm, Filtered, Oracle, Unfiltered
 from rayrag.simulation.step import System
@@ -29,7 +29,7 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import is_finished
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors
-from rayrag.training.detector import train_detector
+from rayrag.training.detector import Trainer
 from rayrag.training.examples import CALIBRATION, DATA, read_examples
 from rayrag.training.recipe import Recipe
 from rayrag.training.synthesis import Synthesizer, sample_human_text
@@ -63,24 +63,13 @@ class Stages:
             return self._bm25
         if not pinned.config.uses_index:
             return self._stack.enter_context(remote_corpus(RetrieverSpec(pinned.config, self._config.index), resources))
-        spec, encoder = RetrieverSpec.on(self.index, pinned, self._folder), self.pool.encoder(pinned)
+        spec = RetrieverSpec.of_run(self.index, pinned, self._folder, self._config.reuse_from)
+        encoder = self.pool.encoder(pinned)
         self.pool.release_gpus()
         build_dense(spec, resources)
-        return self._stack.enter_context(remote_corpus(spec, resources, encoder, self._search_base(spec, encoder)))
-
-    def _search_base(self, spec: RetrieverSpec, encoder: Encoder) -> dict[str, BaseHits]:
-        """Once, with the shards spread over all GPUs, which then go to the models."""
-        resources = self._config.resources
-        queries = list(dict.fromkeys(question.text for question in self._study.questions))
-        vectors = encoder.embed(queries, True)
-        self.pool.release_gpus()
-        gpus = 0 if spec.codes else sum(node.gpus for node in self.pool.nodes)
-        with remote_parts(spec, gpus or resources.retrievers, resources.stall_minutes, bool(gpus)) as parts:
-            known = search_base(parts, queries, vectors, self._config.candidates)
-            if spec.codes:
-                self.recall = recall(parts, known)
-                log.info("ivfpq: finds %.1f%% of the exact top %d", 100 * self.recall, self._config.candidates)
-        return known
+        queries = [question.text for question in self._study.questions]
+        known, self.recall = base_hits(spec, queries, encoder, self.pool, self._config, self._folder / "base-hits")
+        return self._stack.enter_context(remote_corpus(spec, resources, encoder, known))
 
     def synthesize(self, data: str, folder: Location, target_fpr: float | None = None) -> None:
         study, config = self._study, self._config
@@ -89,8 +78,15 @@ class Stages:
             return
         sampled = sample_human_text(self.index, config)
         if target_fpr:
-            require_sample(sum(example.split == CALIBRATION for example in sampled), target_fpr)
-        synthesizer = Synthesizer(config, self._bm25, self._writer(config.synthesis_generator))
+            require_sample(
+                sum(e.split == CALIBRATION and len(e.text.split()) >= config.calibration.min_words for e in sampled),
+                target_fpr,
+            )
+        writers = list(map(self._writer, config.synthesis_generators(data)))
+        if data == "mixed":
+            temperatures = config.synthesis.temperatures
+            writers = [replace(w, sampling=replace(w.sampling, temperature=t)) for w in writers for t in temperatures]
+        synthesizer = Synthesizer(config, self._bm25, writers)
         synthesizer.synthesize(data, sampled, study.training_questions, study.questions, folder, identity)
 
     def train(self, arm: str, data: Location, folder: Location) -> None:
@@ -98,17 +94,27 @@ class Stages:
         identity = study.detector_identity(arm)
         if is_finished(folder, DETECTOR, identity):
             return
-        recipe = Recipe(training_of(config, arm), config.seed)
+        recipe = Recipe(training_of(config, arm), config.seed, config.calibration.min_words)
         self.synthesize(
             identity["synthesis.data"], data, None if recipe.config.use_question else recipe.config.target_fpr
         )
-        splits = recipe.splits(read_examples(str(data), config))
-        train_detector(arm, recipe, splits, study.bases[arm], self.pool, config.resources, folder, identity)
+        splits = recipe.splits([*read_examples(str(data), config), *study.labelled])
+        writers = (
+            study.generators[name].identity.get("model", "a plug-in") for name in identity["synthesis.generator"]
+        )
+        origin = {
+            "human text": f"{sum(self.index.sizes):,} passages of one corpus, which were taken as human-written",
+            "LLM text": f"{identity['synthesis.data']} data by {', '.join(writers)}",
+            **({"further labelled texts": f"{len(study.labelled):,}"} if study.labelled else {}),
+        }
+        Trainer(arm, recipe, study.bases[arm], self.pool, config, folder).train(splits, identity, origin)
 
     def system(self, detectors: Mapping[str, PinnedDetector]) -> System:
         study, config = self._study, self._config
         arms: dict[str, Arm] = {"none": Unfiltered(), "oracle": Oracle()}
         for arm, pinned in detectors.items():
+            if not pinned.policy.target_fpr:
+                log.info("%s is %s", arm, calibration_status(pinned.policy).partition(". See")[0])
             arms[arm] = Filtered(self.pool.detector(arm, pinned.model), pinned.policy, pinned.used_texts)
         judge = config.judge.generator
         return System(

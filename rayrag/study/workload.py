@@ -51,14 +51,14 @@ def _estimate(files: Sequence[Location], config: Config) -> float:
     return passages * sum(sizes)
 
 
-def model_work(config: Config, num_questions: int, to_index: float) -> Iterator[Work]:
+def model_work(config: Config, num_questions: int, to_embed: float) -> Iterator[Work]:
     yield from _training(config)
     arms, loops, writers = len(config.arms), config.loops, config.loop_generators
     new_passages = len(writers) * config.generation.passages_per_question
     # A question's human candidates are scored once. Each loop then adds little but the question's own new passages.
     per_arm = min(new_passages, config.candidates) * (loops - 1)
     if config.retriever.method == "dense":
-        yield Work("embed", "encoder", to_index, _PASSAGE_TOKENS)
+        yield Work("embed", "encoder", to_embed, _PASSAGE_TOKENS)
         yield Work("simulate", "encoder", num_questions * (1 + arms * new_passages * (loops - 1)), _PASSAGE_TOKENS)
     if config.reranker:
         yield Work("simulate", "reranker", num_questions * (config.candidates + arms * per_arm), _PASSAGE_TOKENS + 15)
@@ -83,19 +83,21 @@ def searches(config: Config, num_questions: int) -> int:
 def _training(config: Config) -> Iterator[Work]:
     count, calibration = config.synthesis.num_questions, config.synthesis.calibration_passages
     if data_sets := _data_sets(config):
-        name = config.synthesis_generator
+        name = config.synthesis_generators("rad")[0]
         if not config.train_questions:
             yield Work(
                 "synthesize", name, count, _PASSAGE_TOKENS + _INSTRUCTION_TOKENS, config.synthesis.question_tokens
             )
         for data in data_sets:
             read = _INSTRUCTION_TOKENS if data == "ft" else _writing_tokens(config)
-            yield Work("synthesize", name, count * synthesis_rounds(data), read, config.generators[name].max_new_tokens)
+            for writer in (writers := config.synthesis_generators(data)):
+                share = count * synthesis_rounds(data) / len(writers)
+                yield Work("synthesize", writer, share, read, config.generators[writer].max_new_tokens)
     for arm, detector in config.arm_detectors.items():
         if detector.data:
             tokens = _detector_tokens(config, arm)
             yield Work("train", arm, 2 * count * training_of(config, arm).epochs, 3 * tokens)
-            yield Work("train", arm, 1.5 * calibration, tokens)
+            yield Work("train", arm, 2.5 * calibration, tokens)
 
 
 def _data_sets(config: Config) -> set[str]:

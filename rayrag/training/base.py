@@ -3,15 +3,21 @@
 from dataclasses import replace
 
 from rayrag.config.loading import flatten
-from rayrag.config.schema import DetectorConfig, TrainingConfig
+from rayrag.config.schema import Config, DetectorConfig, TrainingConfig
+from rayrag.detection.detectors import pin_scorer
 from rayrag.detection.labels import llm_label
 from rayrag.errors import UserError
 from rayrag.models.pinning import Pinned, pin
 from rayrag.storage.manifest import Identity
 
 
-def pin_base(config: TrainingConfig) -> Pinned[DetectorConfig]:
-    """A classifier keeps its label order. A bare encoder gets a new head, with LLM as label 1."""
+def pin_base(config: TrainingConfig, detector: DetectorConfig | None = None) -> Pinned[DetectorConfig]:
+    """A classifier keeps its label order. A bare encoder gets a new head, with LLM as label 1.
+
+    A zero-shot `detector` is its own base: training fits only the Gaussians of its score.
+    """
+    if detector and detector.kind != "classifier":
+        return pin_scorer("detector", replace(detector, data=None, training={}))
     pinned = pin("training.base", DetectorConfig(model=config.base, revision=config.revision))
     checkpoint = pinned.checkpoint
     assert checkpoint is not None
@@ -22,6 +28,11 @@ def pin_base(config: TrainingConfig) -> Pinned[DetectorConfig]:
     return replace(pinned, config=replace(pinned.config, llm_label=label))
 
 
-def training_identity(config: TrainingConfig, base: Pinned[DetectorConfig], seed: int) -> Identity:
+def training_identity(training: TrainingConfig, base: Pinned[DetectorConfig], config: Config) -> Identity:
     pinned = {"training.base": base.identity["model"], "training.revision": base.identity["revision"]}
-    return flatten("training", config) | pinned | {"seed": seed}
+    if base.config.kind != "classifier":
+        pinned |= flatten("detector", base.identity)
+    calibration = {
+        f"calibration.{key}": getattr(config.calibration, key) for key in ("min_words", "set_aside", "window_words")
+    }
+    return flatten("training", training) | pinned | calibration | {"seed": config.seed}

@@ -1,106 +1,115 @@
-"""From examples to a detector folder: fine-tune, set the threshold, evaluate."""
+"""From examples to a detector folder: fit, set the thresholds, evaluate."""
 
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from rayrag.config.schema import DetectorConfig, Resources
-from rayrag.detection.calibration import conformal_threshold
-from rayrag.detection.detectors import pin_classifier
-from rayrag.detection.folder import DETECTOR, write_record
-from rayrag.detection.form_baseline import form_scores
+from rayrag.config.schema import Config, DetectorConfig
+from rayrag.corpus.labelled import Labelled
+from rayrag.detection.assessment import assess, scored_table
+from rayrag.detection.calibration import Sample, calibrate
+from rayrag.detection.detectors import pin_scorer
+from rayrag.detection.folder import DETECTOR, llm_quantiles, text_hash, write_record
+from rayrag.detection.gaussians import Gaussians
+from rayrag.detection.ngrams import NGRAMS, fit_ngrams
 from rayrag.detection.policy import Detector, Policy
-from rayrag.metrics.detection import decision_metrics, ranking_metrics
 from rayrag.models.pinning import Pinned
 from rayrag.runtime.pool import ModelPool
+from rayrag.storage.arrays import write_array
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity, begin, write_manifest
 from rayrag.training.examples import Example
 from rayrag.training.job import FineTuning
-from rayrag.training.recipe import Recipe, Splits
+from rayrag.training.recipe import Batch, Recipe, Splits
 
 log = logging.getLogger(__name__)
 
 
-def train_detector(
-    name: str,
-    recipe: Recipe,
-    splits: Splits,
-    base: Pinned[DetectorConfig],
-    pool: ModelPool,
-    resources: Resources,
-    folder: Location,
-    identity: Identity,
-) -> None:
-    started = time.monotonic()
-    config = recipe.config
-    begin(folder, DETECTOR, identity, "training")
-    stored, seen = zip(*recipe.batches(splits), strict=True)
-    losses = folder / "training/losses.json"
-    if not losses.is_file():
-        log.info("train %s: %d steps on %s LLM passages", name, len(seen), f"{len(splits.positives):,}")
-        # This imports torch, which a resumed run may not need.
-        from rayrag.training.launch import launch
+@dataclass(frozen=True)
+class Trainer:
+    name: str
+    recipe: Recipe
+    base: Pinned[DetectorConfig]
+    pool: ModelPool
+    config: Config
+    folder: Location
 
-        assert base.config.llm_label is not None
-        in_bfloat16 = (pool.dtype if config.dtype == "auto" else config.dtype) == "bfloat16"
-        job = FineTuning(
-            config,
-            replace(base.config, dtype="float32"),
-            base.config.llm_label,
-            list(seen),
-            recipe.seed,
-            in_bfloat16,
-            resources.checkpoint_seconds,
-            folder,
-        )
-        pool.release_gpus()
-        launch(name, job, resources)
+    def train(self, splits: Splits, identity: Identity, origin: dict[str, str]) -> None:
+        """`origin` goes on the model card."""
+        started = time.monotonic()
+        settings, folder = self.recipe.config, self.folder
+        begin(folder, DETECTOR, identity, "training", NGRAMS)
+        stored, seen = zip(*self.recipe.batches(splits), strict=True)
+        used = [example for batch in stored for example in batch]
+        policy = Policy(use_question=settings.use_question, view=self.recipe.view)
+        is_classifier = self.base.config.kind == "classifier"
+        if is_classifier:
+            detector = self._fine_tuned(list(seen), len(splits.positives))
+        else:
+            detector = self.pool.detector(self.name, self.base)
+            sides = [list(dict.fromkeys(e for e in used if e.is_llm == is_llm)) for is_llm in (False, True)]
+            policy = replace(policy, gaussians=Gaussians.fit(*(_scores(policy, detector, side) for side in sides)))
 
-    trained = DetectorConfig(model=str(folder), max_tokens=config.max_tokens)
-    detector = pool.detector(name, pin_classifier(f"detectors.{name}", trained))
-    policy = Policy(use_question=config.use_question, view=recipe.view)
-    calibration = splits.calibration if config.target_fpr else []
-    if config.target_fpr:
-        log.info("train %s: setting the threshold on %s held-out human texts", name, f"{len(calibration):,}")
-        threshold = conformal_threshold(_scores(policy, detector, calibration), config.target_fpr)
-        policy = replace(policy, threshold=threshold)
+        llm_scores = _scores(policy, detector, [e for e in splits.test if e.is_llm and not e.near_copy])
+        facts = None
+        if settings.target_fpr:
+            log.info(
+                "train %s: setting thresholds on %s held-out human texts", self.name, f"{len(splits.calibration):,}"
+            )
+            human = [Sample(example.text, example.question) for example in splits.calibration]
+            policy, facts = calibrate(policy, detector, human, settings.target_fpr, self.config.calibration, llm_scores)
+            facts["unit"] = "passages"
+            used += splits.calibration
+        made = {
+            "model": f"{self.base.identity['model']}, as a {self.base.config.kind} detector",
+            "recipe": f"{settings.recipe}, on {len(splits.positives):,} LLM texts",
+        }
+        record = {
+            "max_tokens": settings.max_tokens,
+            "origin": origin | made,
+            "calibration": facts,
+            "evaluation": _evaluate(policy, detector, splits.test),
+            "llm_scores": llm_quantiles(llm_scores),
+            "losses": (folder / "training/losses.json").read_json() if is_classifier else [],
+        }
+        hashes = {text_hash(example.text) for example in used if not example.is_llm}
+        write_record(folder, policy, None if is_classifier else self.base, record, hashes)
+        rows = {part: len(examples) for part, examples in splits._asdict().items()}
+        seconds = {"train": round(time.monotonic() - started, 1)}
+        write_manifest(folder, DETECTOR, identity, finished=True, rows=rows, seconds=seconds)
+        (folder / "training").delete()
 
-    trained_on = [example for batch in stored for example in batch]
-    evaluation = _evaluate(policy, detector, splits.test, trained_on, [e for batch in seen for e in batch])
-    record = {
-        "threshold": policy.threshold,
-        "target_fpr": config.target_fpr,
-        "use_question": config.use_question,
-        "max_words": recipe.view and recipe.view.max_words,
-        "max_tokens": config.max_tokens,
-        "calibration_texts": len(calibration),
-        "evaluation": evaluation,
-        "losses": losses.read_json(),
-    }
-    write_record(folder, record, (e.text for e in (*trained_on, *calibration) if not e.is_llm))
-    rows = {part: len(examples) for part, examples in splits._asdict().items()}
-    seconds = {"train": round(time.monotonic() - started, 1)}
-    write_manifest(folder, DETECTOR, identity, finished=True, rows=rows, seconds=seconds)
-    (folder / "training").delete()
+    def _fine_tuned(self, batches: list[Batch], positives: int) -> Detector:
+        settings, base, resources = self.recipe.config, self.base.config, self.config.resources
+        if not (self.folder / "training/losses.json").is_file():
+            log.info("train %s: %d steps on %s LLM passages", self.name, len(batches), f"{positives:,}")
+            # This imports torch, which a resumed run may not need.
+            from rayrag.training.launch import launch
+
+            in_bfloat16 = (self.pool.dtype if settings.dtype == "auto" else settings.dtype) == "bfloat16"
+            base, seed = replace(base, dtype="float32"), self.recipe.seed
+            job = FineTuning(settings, base, batches, seed, in_bfloat16, resources.checkpoint_seconds, self.folder)
+            self.pool.release_gpus()
+            launch(self.name, job, resources)
+        if self.recipe.view and settings.ngram_weight:
+            seen = [example for batch in batches for example in batch]
+            model = fit_ngrams([e.text for e in seen], [e.is_llm for e in seen], settings.ngram_weight)
+            write_array(self.folder / NGRAMS, model)
+        trained = DetectorConfig(model=str(self.folder), max_tokens=settings.max_tokens)
+        return self.pool.detector(self.name, pin_scorer(f"detectors.{self.name}", trained))
 
 
 def _scores(policy: Policy, detector: Detector, examples: Sequence[Example]) -> list[float]:
     return policy.score(detector, [e.text for e in examples], [e.question for e in examples])
 
 
-def _evaluate(
-    policy: Policy, detector: Detector, test: list[Example], stored: list[Example], seen: list[Example]
-) -> dict[str, Any]:
-    is_llm = [example.is_llm for example in test]
-    evaluation: dict[str, Any] = {"human_texts": is_llm.count(False), "llm_texts": is_llm.count(True)}
-    scores = _scores(policy, detector, test)
-    evaluation |= ranking_metrics(is_llm, scores) | decision_metrics(is_llm, [s > policy.threshold for s in scores])
-    raw = [example.text for example in test]
-    views = {"raw": (stored, raw), "seen": (seen, list(map(policy.view.of, raw)) if policy.view else raw)}
-    for form, (train, texts) in views.items():
-        baseline = form_scores([e.text for e in train], [e.is_llm for e in train], texts) if test else []
-        evaluation[f"form_only_auroc_{form}"] = ranking_metrics(is_llm, baseline)["auroc"]
-    return evaluation
+def _evaluate(policy: Policy, detector: Detector, test: list[Example]) -> dict[str, Any] | None:
+    if not test:
+        return None
+    texts = [Labelled("", e.text, e.is_llm, e.question, e.document, {"mode": e.mode}) for e in test]
+    decisions = policy.decide(detector, [e.text for e in test], [e.question for e in test])
+    rewrites = [example.near_copy for example in test if example.mode in ("dr", "qcr")]
+    figures = assess(scored_table(texts, decisions), ["mode"] if any(e.mode for e in test) else [])
+    return figures | {"rewrites": len(rewrites), "near_copies": sum(rewrites)}

@@ -7,8 +7,7 @@ import pyarrow as pa
 from scipy.cluster.hierarchy import DisjointSet
 
 from rayrag.config.schema import Config
-from rayrag.corpus.files import TABLE_FORMATS, find_files
-from rayrag.corpus.rows import read_rows
+from rayrag.corpus.labelled import read_labelled
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
@@ -19,8 +18,6 @@ DATA = "data"
 EXAMPLES = "examples.parquet"
 TRAIN, CALIBRATION, TEST = "train", "calibration", "test"
 CALIBRATION_SHARE = 0.6  # of what is held out
-
-_LABELS = {HUMAN: HUMAN, "0": HUMAN, LLM: LLM, "1": LLM}
 
 
 class Example(NamedTuple):
@@ -34,6 +31,11 @@ class Example(NamedTuple):
     passage_id: str = ""
     document: str = ""
     near_copy: bool = False
+    pair: str = ""
+    """Shared by a rewrite and its human source."""
+    generator: str = ""
+    temperature: float | None = None
+    round: int | None = None
 
     @property
     def is_llm(self) -> bool:
@@ -50,23 +52,29 @@ def write_examples(folder: Location, examples: Sequence[Example]) -> None:
 
 
 def read_examples(source: str, config: Config) -> list[Example]:
-    """A folder from `rayrag synthesize`, or rows of `text` and `label`."""
+    """A folder from `rayrag synthesize`, or labelled texts."""
     folder = Location.of(source)
     if manifest := read_manifest(folder, DATA):
         if not manifest["finished"]:
             raise UserError(f"{folder} is unfinished: run its `rayrag synthesize` command again")
         return [Example(**row) for row in (folder / EXAMPLES).read_table().to_pylist()]
-    examples = []
-    for row in (row for file in find_files([source], TABLE_FORMATS) for row in read_rows(file, ["text"])):
-        row.require(["text"])
-        row.require(["label"])
-        label = _LABELS.get(row.text(["label"]).lower().removesuffix(".0"))
-        if label is None:
-            raise row.error(f"the label {row.text(['label'])!r} is none of human, llm, 0 and 1")
-        if text := " ".join(row.text(["text"]).split()):
-            document = row.text(["document", "document_id", "title"])
-            examples.append(Example(text, label, TRAIN, row.text(["question"]), document=document))
-    return _with_splits(examples, config)
+    return _with_splits(labelled_examples([source], config, config.where), config)
+
+
+def labelled_examples(sources: Sequence[str], config: Config, where: str | None = None) -> list[Example]:
+    """All of them to train on."""
+    examples = (
+        Example(
+            " ".join(t.text.split()),
+            LLM if t.is_llm else HUMAN,
+            TRAIN,
+            t.question,
+            document=t.document,
+            pair=t.document,
+        )
+        for t in (read_labelled(sources, config.columns, where) if sources else ())
+    )
+    return list(dict.fromkeys(examples))
 
 
 def _with_splits(examples: list[Example], config: Config) -> list[Example]:

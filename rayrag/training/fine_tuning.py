@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
+from rayrag.detection.losses import cross_entropy, positive_unlabelled
 from rayrag.models.loading import load_pretrained
 from rayrag.models.sequence_classifier import encode
 from rayrag.storage.location import Location
@@ -30,7 +31,7 @@ def fine_tune(job: FineTuning) -> None:
         _meet(job.meeting_place, rank, workers, device)
 
     torch.manual_seed(job.seed)  # a new head starts the same on every worker
-    labels = {job.llm_label: "llm", 1 - job.llm_label: "human"}
+    labels = {label: "llm" if label == job.base.llm_label else "human" for label in (0, 1)}
     names = {"id2label": labels, "label2id": {name: label for label, name in labels.items()}}
     model, tokenizer = load_pretrained(AutoModelForSequenceClassification, job.base, device=device, **names)
     _freeze_lower_layers(model, job.config.top_layers)
@@ -44,7 +45,7 @@ def fine_tune(job: FineTuning) -> None:
     for step in range(len(losses), len(job.batches)):
         torch.manual_seed(job.seed + step * workers + rank)  # dropout is the same after a restart
         with torch.autocast(device.type, torch.bfloat16, enabled=job.in_bfloat16):
-            loss = _loss(replica, tokenizer, job, job.batches[step][rank::workers], device) / len(job.batches[step])
+            loss = _loss(replica, tokenizer, job, job.batches[step], slice(rank, None, workers), device)
         # DDP averages over the workers; the sum is wanted, whatever their shares of the batch.
         (loss * workers).backward()
         torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
@@ -53,9 +54,7 @@ def fine_tune(job: FineTuning) -> None:
         optimizer.zero_grad()
 
         is_due = rank == 0 and time.monotonic() - saved_at > job.checkpoint_seconds
-        shared = torch.tensor([loss.item(), is_due], device=device)
-        if workers > 1:
-            dist.all_reduce(shared)
+        shared = _summed(torch.tensor([loss.item(), is_due], device=device))
         losses.append(shared[0].item())
         if shared[1] and step + 1 < len(job.batches):
             state = {
@@ -73,12 +72,23 @@ def fine_tune(job: FineTuning) -> None:
         _publish(model, tokenizer, losses, job.out)
 
 
-def _loss(model: Any, tokenizer: Any, job: FineTuning, batch: Batch, device: torch.device) -> torch.Tensor:
+def _loss(model: Any, tokenizer: Any, job: FineTuning, batch: Batch, mine: slice, device: torch.device) -> torch.Tensor:
     questions = [example.question for example in batch] if job.config.use_question else None
-    texts = [example.text for example in batch]
-    inputs = encode(tokenizer, texts, questions, job.config.max_tokens, padding=True, return_tensors="pt")
-    labels = torch.tensor([job.llm_label if e.is_llm else 1 - job.llm_label for e in batch], device=device)
-    return torch.nn.functional.cross_entropy(model(**inputs.to(device)).logits.float(), labels, reduction="sum")
+    encoded = encode(tokenizer, [example.text for example in batch], questions, job.config.max_tokens)
+    inputs = tokenizer.pad({name: column[mine] for name, column in encoded.items()}, return_tensors="pt")
+    logits = model(**inputs.to(device)).logits.float()
+    log_odds = (logits[:, 1] - logits[:, 0]) * (1 if job.base.llm_label else -1)
+    is_llm = [example.is_llm for example in batch]
+    loss = cross_entropy(log_odds, is_llm, mine)
+    if job.config.loss == "mpu":
+        loss = loss + positive_unlabelled(log_odds, is_llm, list(map(len, encoded["input_ids"])), mine, _summed)
+    return loss
+
+
+def _summed(values: torch.Tensor) -> torch.Tensor:
+    if ray.train.get_context().get_world_size() > 1:
+        dist.all_reduce(values)
+    return values
 
 
 def _freeze_lower_layers(model: Any, top_layers: int | None) -> None:

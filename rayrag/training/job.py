@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rayrag.config.schema import ModelConfig, TrainingConfig
+from rayrag.config.schema import DetectorConfig, TrainingConfig
 from rayrag.storage.location import Location
 from rayrag.training.recipe import Batch
 
@@ -10,8 +10,7 @@ from rayrag.training.recipe import Batch
 @dataclass(frozen=True)
 class FineTuning:
     config: TrainingConfig
-    base: ModelConfig
-    llm_label: int
+    base: DetectorConfig
     batches: list[Batch]
     seed: int
     in_bfloat16: bool

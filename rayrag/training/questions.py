@@ -46,7 +46,8 @@ def written_questions(
 def _request(writer: Writer, passage: Passage, config: Config) -> Request:
     prompt = config.prompts.question.format(passage=passage.text)
     request = writer.request(prompt, config.seed, "question", passage.id)
-    return request._replace(max_new_tokens=config.synthesis.question_tokens)
+    temperature = config.generators[writer.name].temperature
+    return request._replace(max_new_tokens=config.synthesis.question_tokens, temperature=temperature)
 
 
 def _first_question(reply: str) -> str:

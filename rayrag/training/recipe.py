@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from rayrag.config.schema import TrainingConfig
 from rayrag.detection.calibration import require_sample
+from rayrag.detection.mpu import drop_sentences
 from rayrag.detection.view import TextView
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
 from rayrag.training.examples import CALIBRATION, TEST, TRAIN, Example
 
 Batch = list[Example]
+
+_SHORTEST = 15
 
 
 class Splits(NamedTuple):
@@ -28,6 +31,8 @@ class Splits(NamedTuple):
 class Recipe:
     config: TrainingConfig
     seed: int
+    min_words: int = 1
+    """A shorter text gets no verdict, and so does not count towards a calibration."""
 
     @property
     def view(self) -> TextView | None:
@@ -54,26 +59,31 @@ class Recipe:
             counts = f"{len(splits.positives)} LLM and {len(splits.negatives)} human texts"
             raise UserError(f"training needs both classes, and the training split has {counts}")
         if self.config.target_fpr:
-            require_sample(len(calibration), self.config.target_fpr)
+            require_sample(sum(len(e.text.split()) >= self.min_words for e in calibration), self.config.target_fpr)
         return splits
 
     def batches(self, splits: Splits) -> Iterator[tuple[Batch, Batch]]:
         """Every step's examples, as they are stored and as the model sees them."""
         stream = random_stream(self.seed, "batches")
         fresh = self._endless([e for e in splits.negatives if e.role != "source"] or splits.negatives, stream)
-        sources = {example.question: example for example in splits.negatives if example.role == "source"}
+        sources = {example.pair: example for example in splits.negatives if example.pair and self.config.pair_sources}
         for epoch in range(self.config.epochs):
             if view := self.view:
                 stored, seen = [], []
                 for positive in stream.sample(splits.positives, len(splits.positives)):
-                    negative = (sources.get(positive.question) if epoch % 2 == 0 else None) or next(fresh)
+                    negative = (sources.get(positive.pair) if epoch % 2 == 0 else None) or next(fresh)
                     length = min(len(example.text.split()) for example in (positive, negative))
-                    cuts = " ".join(positive.text.split()[:length]), _like(negative.text, length, stream)
+                    length = min(length, view.max_words)
+                    if length > _SHORTEST and stream.random() < self.config.short_share:
+                        length = stream.randrange(_SHORTEST, length)
+                    cuts = [_like(example.text, length, stream) for example in (positive, negative)]
                     stored += [positive, negative]
                     seen += [positive._replace(text=view.of(cuts[0])), negative._replace(text=view.of(cuts[1]))]
             else:
                 both = [*splits.positives, *splits.negatives]
                 stored = seen = stream.sample(both, len(both))
+            if self.config.loss == "mpu":
+                seen = [example._replace(text=drop_sentences(example.text, stream)) for example in seen]
             count = math.ceil(len(stored) / self.config.batch_size)
             for start, end in itertools.pairwise(len(stored) * n // count for n in range(count + 1)):
                 yield stored[start:end], seen[start:end]
@@ -93,7 +103,7 @@ class Recipe:
 
 
 def _like(text: str, length: int, stream: random.Random) -> str:
-    """Human text as long as its LLM partner, opening in mid-sentence like a window or like a paragraph."""
+    """A text as long as its partner, opening in mid-sentence like a window or like a paragraph."""
     words = text.split()
     starts = range(max(1, len(words) - length + 1))
     openings = [at for at in starts if words[at][0].isupper() and (at == 0 or words[at - 1].endswith("."))]

@@ -1,10 +1,12 @@
 """FT and RAD-n training data, written by the loop's own retrieval and generation code."""
 
+import itertools
 import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
@@ -46,7 +48,8 @@ _NEAR_COPY = 0.8
 class Synthesizer:
     config: Config
     corpus: RemoteCorpus
-    writer: Writer
+    writers: Sequence[Writer]
+    """They share the questions equally. The first also writes any that are missing."""
 
     def synthesize(
         self,
@@ -63,16 +66,26 @@ class Synthesizer:
         rounds = synthesis_rounds(data)
         progress = Progress(f"synthesize {data} for {len(questions):,} questions", "round", rounds)
         history: History = ()
+        written: list[Written] = []
+        examples: list[Example] = []
         for number in range(1, rounds + 1):
             file = folder / f"rounds/{number}.parquet"
-            if number == rounds or not file.is_file():
+            is_kept = number == rounds or data == "mixed"
+            if is_kept or not file.is_file():
                 progress.begin(number)
-                written = self._round(data, number, history, questions)
-                file.write_table(pa.Table.from_pylist([w.row() for w in written if w.status == OK], GENERATED))
+                new = self._round(data, number, history, questions)
+                file.write_table(pa.Table.from_pylist([w.row() for w in new if w.status == OK], GENERATED))
+            if is_kept:
+                pairing = partial(self._examples, number)
+                examples += itertools.chain(
+                    *map_shards("pair with human text", pairing, new, self.config.resources.shards)
+                )
+                written += new
             history = (*history, file)
 
-        shards = map_shards("pair with human text", self._examples, written, self.config.resources.shards)
-        examples = [*(example for shard in shards for example in shard), *sampled]
+        # Two rounds can put one question on both sides, by the sources that they rewrite.
+        trained = {example.question for example in examples if example.split == TRAIN}
+        examples = [*(e for e in examples if e.split == TRAIN or e.question not in trained), *sampled]
         write_examples(folder, examples)
         statuses = Counter(w.status for w in written)
         near_copies = sum(example.near_copy for example in examples)
@@ -97,7 +110,7 @@ class Synthesizer:
             return list(given)
         log.info("synthesize: writing %s training questions about the corpus", f"{missing:,}")
         passages = [Passage(e.passage_id, e.text) for e in sampled if e.split == TRAIN]
-        return [*given, *written_questions(self.writer, passages, missing, [*evaluated, *given], self.config)]
+        return [*given, *written_questions(self.writers[0], passages, missing, [*evaluated, *given], self.config)]
 
     def _round(self, data: str, number: int, history: History, questions: Sequence[Question]) -> list[Written]:
         modes = ["dg" if data == "ft" else MODES[at % len(MODES)] for at in range(len(questions))]
@@ -106,7 +119,8 @@ class Synthesizer:
         stage = f"synthesize {data} round {number}"
         shards = map_shards(stage, partial(self._write, number, history), tasks, self.config.resources.shards)
         written = [passage for shard in shards for passage in shard]
-        require_usable(stage, self.writer.name, (passage.status for passage in written))
+        for name in {writer.name for writer in self.writers}:
+            require_usable(stage, name, (passage.status for passage in written if passage.generator == name))
         return written
 
     def _write(self, number: int, history: History, tasks: list[tuple[Question, str]]) -> list[Written]:
@@ -115,14 +129,23 @@ class Synthesizer:
         for (question, mode), ranking in zip(tasks, rankings, strict=True):
             context = ranking[: self.config.context_passages] if mode == "rag" else ranking
             orders.append(Order(question, context, mode, (self.config.seed, "synthesis", number, question.id)))
-        return self.writer.write(orders)
+        shares = [[order for order in orders if self._writer_of(order) is writer] for writer in self.writers]
+        with ThreadPoolExecutor(len(self.writers)) as threads:  # so that their requests share batches
+            parts = threads.map(Writer.write, self.writers, shares)
+            by_question = {written.order.question: written for part in parts for written in part}
+        return [by_question[question] for question, _ in tasks]
 
-    def _examples(self, written: list[Written]) -> list[Example]:
+    def _writer_of(self, order: Order) -> Writer:
+        return random_stream(*order.stream, "writer").choice(self.writers)
+
+    def _examples(self, number: int, written: list[Written]) -> list[Example]:
         rankings = self.corpus.search([w.order.question.text for w in written], _HELD_OUT_TOP, ())
         pairs = zip(written, rankings, strict=True)
-        return [e for passage, hits in pairs if passage.status == OK and hits for e in self._group(passage, hits)]
+        return [
+            e for passage, hits in pairs if passage.status == OK and hits for e in self._group(number, passage, hits)
+        ]
 
-    def _group(self, written: Written, hits: list[Passage]) -> Iterator[Example]:
+    def _group(self, number: int, written: Written, hits: list[Passage]) -> Iterator[Example]:
         """An LLM passage and the human text that goes with it. Its source document decides its split."""
         order = written.order
         paired = random_stream(self.config.seed, "paired", order.question.id).choice(hits[:_TOP])
@@ -130,13 +153,18 @@ class Synthesizer:
         sources = parents if order.mode in ("dr", "qcr") else []
         document = (sources or [paired])[0].source
         is_trained_on = split_of(document, self.config) == TRAIN
+        identifier = str(written.row()["passage_id"])
         yield Example(
             written.text,
             LLM,
             TRAIN if is_trained_on else TEST,
             order.question.text,
             mode=order.mode,
-            passage_id=str(written.row()["passage_id"]),
+            passage_id=identifier,
+            pair=identifier,
+            generator=written.generator,
+            temperature=self._writer_of(order).sampling.temperature,
+            round=number,
             document=document,
             near_copy=any(is_near_copy(written.text, passage.text) for passage in {*parents, *hits[:_TOP]}),
         )
@@ -144,7 +172,7 @@ class Synthesizer:
         for role, passages in (("paired", [paired]), ("source", sources), ("retrieved", others)):
             for example in (_human(passage, role, self.config, order.question.text) for passage in passages):
                 if (example.split == TRAIN) == is_trained_on:
-                    yield example
+                    yield example._replace(pair=identifier) if role == "source" else example
 
 
 def sample_human_text(index: Index, config: Config) -> list[Example]:

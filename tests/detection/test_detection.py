@@ -1,11 +1,9 @@
-import numpy as np
 import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rayrag.config.schema import DetectorConfig, RerankerConfig
-from rayrag.detection.calibration import conformal_threshold
-from rayrag.detection.detectors import load_detector, pin_detector
+from rayrag.detection.detectors import load_scorer, pin_detector
 from rayrag.detection.policy import Policy
 from rayrag.detection.view import TextView
 from rayrag.errors import StageError, UserError
@@ -29,7 +27,7 @@ def test_the_score_is_the_probability_of_the_label_named_fake(tiny_models, quest
     pinned = pin_detector("d", DetectorConfig(model=tiny_models.detector, dtype="float32"))
     inputs = zip(questions, TEXTS, strict=True) if questions else zip(TEXTS)
     expected = one_at_a_time(tiny_models.detector, inputs).softmax(dim=1)[:, 0]
-    assert load_detector(pinned.model.config).score(TEXTS, questions) == pytest.approx(expected.tolist(), abs=1e-5)
+    assert load_scorer(pinned.model.config).score(TEXTS, questions) == pytest.approx(expected.tolist(), abs=1e-5)
 
 
 def test_the_rerankers_score_is_its_logit(tiny_models):
@@ -52,18 +50,6 @@ def test_a_tie_is_kept_and_a_score_that_is_no_number_is_an_error():
 
 
 def test_a_window_and_a_paragraph_look_alike():
-    window = 'of them, he said ""yes"" ( twice ) , in 1990\u20131991 and th\u200ben lef'
+    window = 'of them, he said ""yes"" ( twice ) , in 1990\u20131991 and th\u200b\u0435n lef'
     paragraph = "Of these, he said \u201cyes\u201d (**twice**), in 1990-1991 and\nthen left."
     assert TextView(60).of(window) == TextView(60).of(paragraph) == 'he said "yes" (twice), in 1990-1991 and then'
-
-
-def test_the_threshold_keeps_its_rate_on_average():
-    samples = np.random.default_rng(0).random((3000, 59))
-    rates = [1 - conformal_threshold(sample.tolist(), 0.05) for sample in samples]
-    assert np.mean(rates) == pytest.approx(0.05, abs=0.002)
-
-
-def test_a_sample_too_small_for_the_rate_is_refused():
-    assert conformal_threshold(list(range(99)), 0.01) == 98
-    with pytest.raises(UserError, match="needs 99"):
-        conformal_threshold(list(range(98)), 0.01)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rayrag.metrics.answers import has_answer, matched_answers
-from rayrag.metrics.detection import ranking_metrics
+from rayrag.metrics.detection import ranking_intervals, ranking_metrics
 from rayrag.metrics.intervals import bootstrap_ratio
 
 
@@ -34,3 +34,12 @@ def test_the_interval_of_a_share_is_close_to_the_normal_one():
 def test_tpr_is_taken_without_interpolation():
     metrics = ranking_metrics([0] * 100 + [1] * 4, [*range(100), 97.5, 98.5, 100, 101])
     assert metrics == {"auroc": pytest.approx(1 - 3 / 400), "tpr_at_1_fpr": 0.75}
+
+
+def test_the_resampled_auroc_centres_on_scikit_learns_and_whole_units_widen_its_interval():
+    is_llm = np.arange(400) % 2 == 0
+    scores = np.round(np.random.default_rng(0).normal(is_llm, 1), 1)
+    low, high = ranking_intervals(is_llm, scores, range(400))["auroc"]
+    assert (low + high) / 2 == pytest.approx(ranking_metrics(is_llm, scores)["auroc"], abs=0.005)
+    repeated = ranking_intervals(*(np.repeat(column, 9) for column in (is_llm, scores, range(400))))["auroc"]
+    assert repeated == pytest.approx([low, high])

@@ -83,3 +83,15 @@ def test_the_pooling_of_a_bare_encoder_is_not_guessed(tiny_models):
 def test_a_passage_is_embedded_as_its_title_and_text(tmp_path):
     Dense([], stand_ins.Encoder(log=tmp_path / "log"), {}).delta([Passage("1", "text", "Title"), Passage("2", "bare")])
     assert logged_inputs(tmp_path / "log") == ['["Encoder", ["Title text", false]]', '["Encoder", ["bare", false]]']
+
+
+def test_a_models_own_passage_prompt_is_used(tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    folder = model_folder("sentence-transformers/all-MiniLM-L6-v2", None, with_modules=True)
+    model = SentenceTransformer(str(folder), prompts={"passage": "A passage: "})
+    model.save(str(tmp_path), create_model_card=False)
+    vectors = load_encoder(pin_encoder(RetrieverConfig(model=str(tmp_path), dtype="float32")).config).embed(
+        TEXTS, False
+    )
+    assert vectors == pytest.approx(model.encode([f"A passage: {text}" for text in TEXTS]), abs=1e-4)

@@ -21,7 +21,10 @@ QUESTIONS = load_config("demo").questions["wiki"]
 def lucene(wiki_passages, tmp_path_factory):
     from tests.lucene_index import build_lucene_index
 
-    return build_lucene_index(wiki_passages, tmp_path_factory.mktemp("lucene") / "index", "-storeRaw")
+    stems_like_stop_words = Passage("stems", "Andes, OFs")
+    return build_lucene_index(
+        [*wiki_passages, stems_like_stop_words], tmp_path_factory.mktemp("lucene") / "index", "-storeRaw"
+    )
 
 
 def contents(folder):

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.harness import assert_same_results, logged_calls, logging_to, wait_until
+from tests.harness import STAND_INS, assert_same_results, logged_calls, logging_to, wait_until
 from tests.local_cluster import can_isolate, local_cluster
 
 pytestmark = pytest.mark.slow
@@ -94,6 +94,13 @@ def test_killing_a_generator_the_retriever_a_node_and_the_driver_changes_no_resu
     output = resumed.communicate(timeout=300)[0]
     assert resumed.returncode == 0, output
     assert_same_results(run, finished_run)
+
+
+def test_a_dense_study_embeds_and_searches_on_gpus_and_then_frees_them(cluster, study, tmp_path):
+    dense = ("retriever.kind=dense", f"retriever.plugin={STAND_INS}:Encoder", "arms=none", "loops=1")
+    driver = start(cluster, "run", study, "--out", tmp_path, *dense)
+    output = driver.communicate(timeout=300)[0]
+    assert driver.returncode == 0 and "Table 1" in output, output
 
 
 def test_models_that_do_not_fit_together_take_turns(cluster, study, tmp_path):

@@ -12,13 +12,13 @@ from transformers import pipeline
 from rayrag.config.loading import load_config
 from rayrag.config.schema import DetectorConfig, TrainingConfig
 from rayrag.corpus.questions import sample_questions
-from rayrag.detection.detectors import load_detector, pin_detector
-from rayrag.detection.form_baseline import form_scores
+from rayrag.detection.detectors import load_scorer, pin_detector
+from rayrag.detection.form_baseline import cross_validated_form_scores
 from rayrag.metrics.detection import ranking_metrics
 from rayrag.training.examples import read_examples
 from rayrag.training.recipe import Recipe
 from rayrag.training.synthesis import is_near_copy
-from tests.harness import rayrag, wait_until
+from tests.harness import STAND_INS, rayrag, wait_until
 
 SYNTHESIS = (
     "synthesis={num_questions: 200, calibration_passages: 100}",
@@ -39,7 +39,7 @@ def examples(data):
 
 
 def train(data, folder, tiny_models, *settings):
-    recipe = "{target_fpr: 0.05, epochs: 3, batch_size: 15, learning_rate: 0.003, dtype: float32}"
+    recipe = "{target_fpr: 0.05, epochs: 3, batch_size: 15, learning_rate: 0.003, dtype: float32, ngram_weight: 0}"
     return rayrag(
         "train",
         data,
@@ -67,6 +67,14 @@ def test_rad_is_round_2_of_a_growing_corpus_in_equal_shares(data, examples):
     assert set(second.parents.explode()) & set(first.passage_id)
 
 
+def test_mixed_data_has_both_rounds_and_every_generator_and_temperature(study, tmp_path):
+    second = f"generators.other.plugin={STAND_INS}:Generator"
+    assert rayrag("synthesize", study, "--out", tmp_path, "synthesis={data: mixed, num_questions: 100}", second) == 0
+    rows = pd.read_parquet(tmp_path / "examples.parquet")
+    assert rows[rows.label == "llm"].groupby(["round", "generator", "temperature"]).ngroups == 2 * 2 * 3
+    assert set(rows[rows.split == "train"].question) & set(rows[rows.split != "train"].question) == {""}
+
+
 def test_ft_is_direct_generation_only(study, tmp_path):
     assert rayrag("synthesize", study, "--out", tmp_path, "synthesis={data: ft, num_questions: 20}") == 0
     assert set(pd.read_parquet(tmp_path / "examples.parquet").query("label == 'llm'")["mode"]) == {"dg"}
@@ -88,7 +96,7 @@ def test_the_guarded_recipe_takes_form_out_of_the_signal(examples, recipe, low, 
     chosen = Recipe(TrainingConfig(recipe=recipe, target_fpr=None), seed=0)
     seen = [example for _, batch in chosen.batches(chosen.splits(examples)) for example in batch]
     texts, is_llm = [example.text for example in seen], [example.is_llm for example in seen]
-    assert low <= ranking_metrics(is_llm, form_scores(texts, is_llm, texts))["auroc"] <= high
+    assert low <= ranking_metrics(is_llm, cross_validated_form_scores(texts, is_llm))["auroc"] <= high
 
 
 def test_a_near_copy_is_no_positive(examples):
@@ -105,7 +113,7 @@ def test_a_trained_detector_learns_and_plain_transformers_loads_it(detector, exa
     assert record["evaluation"]["auroc"] > 0.95
     pinned = pin_detector("d", DetectorConfig(model=str(detector), dtype="float32"))
     human = [example.text for example in examples if (example.split, example.role) == ("calibration", "sampled")]
-    decisions = pinned.policy.decide(load_detector(pinned.model.config), human, [""] * len(human))
+    decisions = pinned.policy.decide(load_scorer(pinned.model.config), human, [""] * len(human))
     plain = pipeline("text-classification", str(detector), top_k=None)([pinned.policy.view.of(human[0])])[0]
     assert decisions[0].llm_score == pytest.approx({p["label"]: p["score"] for p in plain}["llm"], abs=1e-5)
     assert sum(decision.llm_score > record["threshold"] * 1.05 for decision in decisions) <= 0.05 * len(human)

@@ -36,6 +36,5 @@ training:
   batch_size: 16
   learning_rate: 1.0e-4
   dropout: false
-  max_words: 76
   # Looser than the default 1%: a detector trained on 120 passages has little recall to spare.
   target_fpr: 0.03

@@ -1,0 +1,100 @@
+"""Texts whose authors are known: rows of `text` and `label`, or human and LLM texts side by side."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rayrag.config.schema import Columns
+from rayrag.corpus.files import TABLE_FORMATS, find_files
+from rayrag.corpus.rows import Row, column_name, read_batches
+from rayrag.corpus.selection import Selection
+from rayrag.errors import UserError
+from rayrag.hashing import fingerprint
+
+_LABELS = {"human": False, "0": False, "llm": True, "1": True}
+_HUMAN = ("human", "human_text", "human_answers", "original", "originalsentence1", "originalsentence2")
+# HC3, ImBD, Fast-DetectGPT, ConflictQA and HLPC.
+_LLM = (
+    *("llm", "llm_text", "chatgpt_answers", "rewritten", "sampled", "parametric_memory"),
+    *(f"{model}_{text}" for model in ("gpt", "opt") for text in ("text", *(f"p_text_{n}" for n in range(1, 6)))),
+)
+_PARALLEL = "original"
+_FACT_CHARACTERS = 200
+
+
+class Labelled(NamedTuple):
+    id: str
+    text: str
+    is_llm: bool
+    question: str = ""
+    document: str = ""
+    """Shared by texts that are not independent, such as a human text and its rewrites."""
+    facts: dict[str, str] | None = None
+    """Its other columns."""
+
+
+def read_labelled(sources: Sequence[str], columns: Columns, where: str | None = None) -> list[Labelled]:
+    """Empty texts are skipped."""
+    names = {False: (*map(column_name, columns.human), *_HUMAN), True: (*map(column_name, columns.llm), *_LLM)}
+    selection = Selection(where) if where else None
+    files = find_files(sources, TABLE_FORMATS)
+    texts: list[Labelled] = []
+    for file in files:
+        stem, number = re.sub(r"(\.raw_data)?\.\w+(\.(gz|bz2|xz|zst))?$", "", file.name, flags=re.I), 0
+        for batch in read_batches(file, ["text", *names[False], *names[True]]):
+            for at, is_chosen in enumerate(selection.chosen(batch) if selection else [True] * batch.size):
+                number += 1
+                row = batch.row(at)
+                name = f"{stem}:" * (len(files) > 1) + (row.text(["id", "_id"]) or str(number))
+                if is_chosen:
+                    texts += _single(row, name, stem) if "label" in row.cells else _paired(row, name, stem, names)
+    if not (texts := [text for text in texts if text.text]):
+        raise UserError(f"no labelled text in {', '.join(sources)}{f' where {where}' if where else ''}")
+    return texts
+
+
+def _single(row: Row, name: str, file: str) -> Iterator[Labelled]:
+    row.require(["text"])
+    is_llm = _LABELS.get(row.text(["label"]).lower().removesuffix(".0"))
+    if is_llm is None:
+        raise row.error(f"the label {row.text(['label'])!r} is none of human, llm, 0 and 1")
+    facts = _facts(row, file, ["text", "label"])
+    if is_llm and (generator := row.text(["generator", "llm_type", "model"])):
+        facts["generator"] = generator
+    document = row.text(["document", "document_id", "title"])
+    yield Labelled(name, row.text(["text"]), is_llm, row.text(["question"]), document, facts)
+
+
+def _paired(row: Row, name: str, file: str, names: dict[bool, tuple[str, ...]]) -> Iterator[Labelled]:
+    present = {column: is_llm for is_llm in names for column in names[is_llm] if column in row.cells}
+    if not present:
+        raise row.error(
+            f"no label among {', '.join(row.cells)}. Give a label column, or name the columns that hold each kind "
+            "of text with columns.human= and columns.llm="
+        )
+    lists = {column: _as_list(row.cells[column]) for column in present}
+    humans = next((lists[column] for column in present if not present[column]), [])
+    facts = _facts(row, file, list(present))
+    for column, is_llm in present.items():
+        is_parallel = _PARALLEL in present and len(lists[column]) == len(humans)
+        for at, value in enumerate(lists[column]):
+            if not isinstance(value, str | None):
+                raise row.error(f"{column} must hold text, not a {type(value).__name__}")
+            source = humans[at if is_parallel else 0] if humans else None
+            # Some sets trim one human text to several lengths.
+            document = fingerprint(source.split()[:20])[:16] if isinstance(source, str) else ""
+            mine = facts | {"column": column} | ({"generator": facts.get("generator") or file} if is_llm else {})
+            text = (value or "").strip().encode(errors="replace").decode()
+            identifier = name if len(present) == len(lists[column]) == 1 else f"{name}:{column}:{at + 1}"
+            yield Labelled(identifier, text, is_llm, row.text(["question"]), document, mine)
+
+
+def _facts(row: Row, file: str, taken: Sequence[str]) -> dict[str, str]:
+    plain = (
+        name for name, value in row.cells.items() if name not in taken and not isinstance(value, list | dict | bytes)
+    )
+    return {"file": file} | {name: row.text([name])[:_FACT_CHARACTERS] for name in plain}
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,1 @@
+"""Calibrating and evaluating a detector on given texts."""

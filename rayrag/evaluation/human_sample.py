@@ -1,0 +1,49 @@
+"""The known-human texts that `rayrag calibrate` draws from a source."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+
+from rayrag.config.schema import Config
+from rayrag.corpus.chunking import cut
+from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.files import find_files
+from rayrag.corpus.mediawiki import prose
+from rayrag.corpus.records import Document
+from rayrag.detection.folder import text_hash
+from rayrag.errors import UserError
+from rayrag.hashing import digest
+from rayrag.retrieval.index import Index
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
+
+
+def draw_human_texts(sources: Sequence[str], config: Config, used: frozenset[str]) -> tuple[list[str], int]:
+    """A seeded sample of distinct texts, and how many were left out as the detector was trained on them."""
+    left_out = 0
+
+    def unused() -> Iterator[str]:
+        nonlocal left_out
+        for document in _documents(sources, config):
+            passages = [passage.text for passage in cut(document, config.index)]
+            if used and not used.isdisjoint(map(text_hash, passages)):
+                left_out += 1
+            elif config.calibration.unit == "passages":
+                yield from passages
+            elif passages:
+                yield prose(document.text) if document.is_wikitext else document.text
+
+    drawn = heapq.nsmallest(config.calibration.max_texts, unused(), key=lambda text: digest(config.seed, text))
+    return list(dict.fromkeys(drawn)), left_out
+
+
+def _documents(sources: Sequence[str], config: Config) -> Iterator[Document]:
+    if (
+        len(sources) == 1
+        and "://" not in sources[0].removeprefix("s3://")
+        and (Location.of(sources[0]) / MANIFEST).is_file()
+    ):
+        if config.where:
+            raise UserError("where= needs the files themselves: an index keeps no other columns")
+        passages = Index(Location.of(sources[0])).sample(2 * config.calibration.max_texts, config.seed)
+        return (Document(passage.id, passage.title, passage.text) for passage in passages)
+    return read_documents(find_files(sources, CORPUS_FORMATS), config.where)

@@ -1,0 +1,56 @@
+"""A finished run as labelled texts: all that it generated, and every human passage that it retrieved."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import yaml
+
+from rayrag.corpus.labelled import Labelled
+from rayrag.errors import UserError
+from rayrag.retrieval.index import Index, passages_file
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
+
+_KEY = ["dataset", "question_id"]
+
+
+def read_run(run: Location) -> list[Labelled]:
+    """Each passage once, with the question that it was written for or first retrieved for."""
+    if not (run / "loops").files():
+        raise UserError(f"{run} has no finished loop")
+    questions = (run / "questions.parquet").read_table([*_KEY, "question"]).to_pandas()
+    generated = _distinct(run, "generated", ["loop", "generator", "mode", "text"]).merge(questions, on=_KEY)
+    retrieved = _distinct(run, "candidates", ["is_llm"]).query("not is_llm").merge(questions, on=_KEY)
+    texts = _human_texts(run, pa.array(retrieved.passage_id.tolist(), pa.large_string()))
+    human = [
+        Labelled(
+            r.passage_id, texts[r.passage_id], False, r.question, f"{r.dataset} {r.question_id}", {"dataset": r.dataset}
+        )
+        for r in retrieved.itertuples()
+    ]
+    facts = generated[["dataset", "loop", "generator", "mode"]].astype(str).to_dict("records")
+    return human + [
+        Labelled(r.passage_id, r.text, True, r.question, f"{r.dataset} {r.question_id}", mine)
+        for r, mine in zip(generated.itertuples(), facts, strict=True)
+    ]
+
+
+def _distinct(run: Location, table: str, columns: list[str]) -> pd.DataFrame:
+    parts = (file.read_table([*_KEY, "passage_id", *columns]).to_pandas() for file in (run / table).files())
+    return pd.concat(part.drop_duplicates("passage_id") for part in parts).drop_duplicates("passage_id")
+
+
+def _human_texts(run: Location, ids: pa.Array) -> dict[str, str]:
+    corpus = yaml.safe_load((run / "config.yaml").read_bytes())["corpus"]
+    folders = [run / "index", *(Location.of(source) for source in corpus if source.startswith(("/", "s3://")))]
+    texts: dict[str, str] = {}
+    for index in [Index(folder) for folder in folders if (folder / MANIFEST).is_file()][:1]:
+        for shard in range(len(index.sizes)):
+            wanted = pc.is_in(passages_file(index.folder, shard).read_table(["id"])["id"], ids).to_numpy().nonzero()[0]
+            if len(wanted):
+                texts.update(
+                    zip(*index.stores([shard])[shard].fetch(wanted, ["id", "text"]).to_pydict().values(), strict=True)
+                )
+    if len(texts) < len(ids):
+        raise UserError(f"{run} keeps only the ids of human passages, and no rayrag index of theirs is at hand")
+    return texts
