@@ -3,7 +3,6 @@
 python -m benchmarks.detectors FOLDER paragraphs contamination strong additions recipes
 """
 
-import json
 import random
 import sys
 from collections.abc import Sequence
@@ -64,6 +63,11 @@ def examples() -> pd.DataFrame:
     return pd.read_parquet(FOLDER / "work/data/examples.parquet")
 
 
+def own() -> pd.DataFrame:
+    fitted()
+    return data.unseen_own(FOLDER / "work/index", FOLDER / "unseen.parquet")
+
+
 def held_out(label: str, *splits: str) -> list[str]:
     rows = examples()
     return rows[(rows.label == label) & rows.split.isin(splits) & rows.role.isin(["sampled", ""])].text.tolist()
@@ -96,10 +100,10 @@ def auroc(scorer, pairs: Pairs, reference=None) -> str:
 
 
 def test_sets() -> dict[str, Pairs]:
-    own = data.matched(data.paragraphs(400), held_out("llm", "test"))
-    short = tuple([" ".join(text.split()[:25]) for text in side] for side in own)
+    whole = data.matched(data.paragraphs(400), own().text.tolist())
+    short = tuple([" ".join(text.split()[:25]) for text in side] for side in whole)
     return {
-        "own": own,
+        "own": whole,
         "own, 25 words": short,
         "Llama, direct": data.unseen_direct(),
         "Llama, rewrites": data.unseen_rewrites(),
@@ -110,22 +114,27 @@ def paragraphs() -> None:
     """The calibrated detector on whole paragraphs of other articles, and on its generator's held-out passages."""
     texts = data.paragraphs(1500)
     verdicts = np.array([d.verdict for d in fitted().policy.decide(fitted(), texts, [""] * len(texts))])
-    figures = decision_metrics([False] * len(texts), verdicts == "llm", verdicts == "abstain")
+    figures = decision_metrics([False] * len(texts), verdicts == "llm", verdicts == "abstain", range(len(texts)))
     print(f"{len(texts)} paragraphs: FPR {figure(figures, 'fpr')}, abstained {figure(figures, 'abstained')}")
-    evaluation = json.loads((FOLDER / "fit/detector.json").read_text())["evaluation"]
-    for mode, figures in evaluation["by"]["mode"].items():
-        print(f"{mode}: recall {figure(figures, 'recall')} of {figures['llm_texts']}")
+    rows = own()
+    flagged = np.array(
+        [d.verdict == "llm" for d in fitted().policy.decide(fitted(), rows.text.tolist(), [""] * len(rows))]
+    )
+    for modes in (["dg", "rag"], ["dg"], ["rag"], ["dr"], ["qcr"]):
+        mine = rows["mode"].isin(modes).to_numpy()
+        figures = decision_metrics(mine[mine], flagged[mine], ~mine[mine], range(mine.sum()))
+        print(f"{modes}: recall {figure(figures, 'recall')} of {mine.sum()}; {rows.near_copy[mine].sum()} near-copies")
 
 
 def contamination() -> None:
     """Calibration for 1% on 700 DPR passages of which 5% are LLM text; means over 300 random splits."""
-    human, own = fitted()(held_out("human", "calibration", "test")), fitted()(held_out("llm", "test"))
+    human, ours = fitted()(held_out("human", "calibration", "test")), fitted()(own().text.tolist())
     others = fitted()(data.unseen_direct()[1])
     draw = np.random.default_rng(0)
     for name, share, is_own in (("none", 0, True), ("own generator's", 35, True), ("Llama's", 35, False)):
         results = []
         for _ in range(300):
-            people, llm = draw.permutation(human), draw.permutation(own)
+            people, llm = draw.permutation(human), draw.permutation(ours)
             scores = np.concatenate([people[: 700 - share], (llm if is_own else draw.permutation(others))[:share]])
             kept = np.delete(scores, sorted(suspected_llm_text(scores, llm[35:], 0.01)))
             thresholds = [conformal_threshold(sample.tolist(), 0.01) for sample in (scores, kept)]
@@ -138,7 +147,11 @@ def strong() -> None:
     """Strong LLMs' text mixed in, and tested on a family of generators and on human texts that training left out."""
     mixed_in = f"labelled={data.write_strong_training_text(FOLDER / 'strong.parquet')}"
     ours, theirs = trained("strong", examples(), mixed_in, "training.epochs=1"), Scorer(model=OPENAI)
-    for name, pairs in (("direct", data.unseen_direct()), ("rewrites", data.unseen_rewrites())):
+    for name, pairs in (
+        ("direct", data.unseen_direct()),
+        ("rewrites", data.unseen_rewrites()),
+        ("news", data.unseen_news()),
+    ):
         is_llm = [False] * len(pairs[0]) + [True] * len(pairs[1])
         form = ranking_metrics(is_llm, cross_validated_form_scores([*pairs[0], *pairs[1]], is_llm))["auroc"]
         print(
@@ -154,7 +167,7 @@ def print_table(scorers: dict, reference) -> None:
     for name, scorer in scorers.items():
         threshold = conformal_threshold(scorer(held_out("human", "test")).tolist(), 0.01)
         flagged = scorer(data.paragraphs(400)) > threshold
-        rate = figure(decision_metrics(np.zeros_like(flagged), flagged, flagged), "fpr")
+        rate = figure(decision_metrics(np.zeros_like(flagged), flagged, flagged, range(len(flagged))), "fpr")
         print(
             f"| {name} | {' | '.join(auroc(scorer, pairs, reference) for pairs in sets.values())} | {rate} |",
             flush=True,
@@ -204,12 +217,19 @@ def recipes() -> None:
     polluted, direct = rows.copy(), pd.read_parquet(data.write_strong_training_text(FOLDER / "strong.parquet"))
     chosen = rows[(rows.split == "train") & ~is_llm].sample(frac=0.05, random_state=0).index
     polluted.loc[chosen, "text"] = direct[direct.label == 1].text.sample(len(chosen), random_state=0).tolist()
+    half = rows[~is_llm | (np.random.default_rng(1).random(len(rows)) < 0.5)]
+    others = rows[is_llm & (rows.split == "train")].drop(half.index, errors="ignore").assign(pair="", near_copy=False)
+    others["text"] = direct[direct.label == 1].text.sample(len(others), random_state=1).tolist()
     variants = {
         "default": (rows,),
+        "another-seed": (rows, "seed=1"),
         "rad-plain": (rad, "training.recipe=plain"),
         "rad-mpu": (rad, "training.recipe=plain", "training.loss=mpu"),
         "round-2-only": (rad,),
+        "half-of-both-rounds": (half,),
+        "half-and-other-generators": (pd.concat([half, others]),),
         "no-source-pairs": (rows, "training.pair_sources=false"),
+        "no-hard-negatives": (rows, "training.hard_share=0"),
         "no-short-texts": (rows, "training.short_share=0"),
         "third-at-0.7": (rows[one_temperature],),
         "third-at-all-temperatures": (rows[as_many],),

@@ -10,7 +10,7 @@ RUN apt-get update \
 COPY pyproject.toml README.md /opt/rayrag/
 COPY rayrag /opt/rayrag/rayrag
 # constraints.txt is not used here: vLLM pins its own torch and numba.
-RUN pip install --no-cache-dir "/opt/rayrag[vllm,openai]" "ray==2.61.0"
+RUN pip install --no-cache-dir "/opt/rayrag[vllm,openai,faiss-cpu]" "ray==2.61.0"
 
 # Without this file, Ray's head asks the cloud metadata addresses where it runs.
 RUN useradd --create-home --uid 1000 ray && install -d -o ray /home/ray/.ray \

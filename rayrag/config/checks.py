@@ -42,7 +42,8 @@ def check_training(training: TrainingConfig, prefix: str) -> None:
     _require(training.batch_size >= 2, f"{prefix}.batch_size must be 2 or more")
     _one_of(f"{prefix}.recipe", training.recipe, ("guarded", "plain"))
     _one_of(f"{prefix}.loss", training.loss, ("cross-entropy", "mpu"))
-    _require(0 <= training.short_share <= 1, f"{prefix}.short_share must lie between 0 and 1")
+    for share in ("short_share", "hard_share"):
+        _require(0 <= getattr(training, share) <= 1, f"{prefix}.{share} must lie between 0 and 1")
     _require(training.ngram_weight >= 0, f"{prefix}.ngram_weight cannot be negative")
     _one_of(f"{prefix}.dtype", training.dtype, ("auto", "float32", "bfloat16"))
     _require(0 <= training.warmup <= 1, f"{prefix}.warmup is a share of the steps, between 0 and 1")
@@ -57,7 +58,7 @@ def _check_ranges(config: Config) -> None:
     _positive(config.generation, "generation.", "passages_per_question", "min_words", "max_words", "attempts")
     _positive(config.synthesis, "synthesis.", "num_questions", "question_tokens", "calibration_passages")
     _positive(config.calibration, "calibration.", "min_words", "max_texts", "window_words")
-    _one_of("calibration.unit", config.calibration.unit, ("documents", "passages"))
+    _one_of("calibration.unit", config.calibration.unit or "documents", ("documents", "passages"))
     _require(min(config.synthesis.temperatures, default=-1) >= 0, "synthesis.temperatures takes numbers from 0 up")
     _positive(config.resources, "resources.", *(name for name in _numbers(config.resources) if name != "gpus"))
     _require((config.resources.gpus or 0) >= 0, "resources.gpus cannot be negative")

@@ -158,6 +158,7 @@ class TrainingConfig:
     loss: str = "cross-entropy"
     pair_sources: bool = True
     short_share: float = 0.25
+    hard_share: float = 0.5
     ngram_weight: float = 2.0
     use_question: bool = False
     target_fpr: float | None = 0.01
@@ -176,7 +177,7 @@ class TrainingConfig:
 class CalibrationConfig:
     min_words: int = 15
     set_aside: bool = False
-    unit: str = "documents"
+    unit: str | None = None
     max_texts: int = 10_000
     window_words: int | None = None
 

@@ -18,7 +18,7 @@ _LLM = (
     *("llm", "llm_text", "chatgpt_answers", "rewritten", "sampled", "parametric_memory"),
     *(f"{model}_{text}" for model in ("gpt", "opt") for text in ("text", *(f"p_text_{n}" for n in range(1, 6)))),
 )
-_PARALLEL = "original"
+_KNOWN = dict.fromkeys(_HUMAN, False) | dict.fromkeys(_LLM, True)
 _FACT_CHARACTERS = 200
 
 
@@ -35,19 +35,26 @@ class Labelled(NamedTuple):
 
 def read_labelled(sources: Sequence[str], columns: Columns, where: str | None = None) -> list[Labelled]:
     """Empty texts are skipped."""
-    names = {False: (*map(column_name, columns.human), *_HUMAN), True: (*map(column_name, columns.llm), *_LLM)}
+    stated = {column_name(name): is_llm for is_llm in (False, True) for name in (columns.human, columns.llm)[is_llm]}
+    missing = set(stated)
     selection = Selection(where) if where else None
     files = find_files(sources, TABLE_FORMATS)
     texts: list[Labelled] = []
     for file in files:
         stem, number = re.sub(r"(\.raw_data)?\.\w+(\.(gz|bz2|xz|zst))?$", "", file.name, flags=re.I), 0
-        for batch in read_batches(file, ["text", *names[False], *names[True]]):
+        for batch in read_batches(file, ["text", *stated, *_KNOWN]):
             for at, is_chosen in enumerate(selection.chosen(batch) if selection else [True] * batch.size):
                 number += 1
                 row = batch.row(at)
                 name = f"{stem}:" * (len(files) > 1) + (row.text(["id", "_id"]) or str(number))
-                if is_chosen:
-                    texts += _single(row, name, stem) if "label" in row.cells else _paired(row, name, stem, names)
+                missing -= row.cells.keys()
+                is_stated = not stated.keys().isdisjoint(row.cells)
+                if is_chosen and not is_stated and ("label" in row.cells or "text" in row.cells):
+                    texts += _single(row, name, stem)
+                elif is_chosen:
+                    texts += _paired(row, name, stem, stated if is_stated else _KNOWN)
+    if missing:
+        raise UserError(f"columns: no file has the column {min(missing)}")
     if not (texts := [text for text in texts if text.text]):
         raise UserError(f"no labelled text in {', '.join(sources)}{f' where {where}' if where else ''}")
     return texts
@@ -55,6 +62,8 @@ def read_labelled(sources: Sequence[str], columns: Columns, where: str | None = 
 
 def _single(row: Row, name: str, file: str) -> Iterator[Labelled]:
     row.require(["text"])
+    if "label" not in row.cells:
+        raise _unlabelled(row)
     is_llm = _LABELS.get(row.text(["label"]).lower().removesuffix(".0"))
     if is_llm is None:
         raise row.error(f"the label {row.text(['label'])!r} is none of human, llm, 0 and 1")
@@ -65,28 +74,32 @@ def _single(row: Row, name: str, file: str) -> Iterator[Labelled]:
     yield Labelled(name, row.text(["text"]), is_llm, row.text(["question"]), document, facts)
 
 
-def _paired(row: Row, name: str, file: str, names: dict[bool, tuple[str, ...]]) -> Iterator[Labelled]:
-    present = {column: is_llm for is_llm in names for column in names[is_llm] if column in row.cells}
+def _paired(row: Row, name: str, file: str, kinds: dict[str, bool]) -> Iterator[Labelled]:
+    """Lists of one length are read side by side, unless they are the answers to one question."""
+    present = {column: is_llm for column, is_llm in kinds.items() if column in row.cells}
     if not present:
-        raise row.error(
-            f"no label among {', '.join(row.cells)}. Give a label column, or name the columns that hold each kind "
-            "of text with columns.human= and columns.llm="
-        )
+        raise _unlabelled(row)
     lists = {column: _as_list(row.cells[column]) for column in present}
     humans = next((lists[column] for column in present if not present[column]), [])
     facts = _facts(row, file, list(present))
     for column, is_llm in present.items():
-        is_parallel = _PARALLEL in present and len(lists[column]) == len(humans)
+        is_parallel = "question" not in row.cells and len(lists[column]) == len(humans)
+        generator = facts.get("generator") or (f"{file}:{column}" if sum(present.values()) > 1 else file)
         for at, value in enumerate(lists[column]):
             if not isinstance(value, str | None):
                 raise row.error(f"{column} must hold text, not a {type(value).__name__}")
             source = humans[at if is_parallel else 0] if humans else None
             # Some sets trim one human text to several lengths.
             document = fingerprint(source.split()[:20])[:16] if isinstance(source, str) else ""
-            mine = facts | {"column": column} | ({"generator": facts.get("generator") or file} if is_llm else {})
+            mine = facts | {"column": column} | ({"generator": generator} if is_llm else {})
             text = (value or "").strip().encode(errors="replace").decode()
             identifier = name if len(present) == len(lists[column]) == 1 else f"{name}:{column}:{at + 1}"
             yield Labelled(identifier, text, is_llm, row.text(["question"]), document, mine)
+
+
+def _unlabelled(row: Row) -> UserError:
+    advice = "Give a label column, or name the columns of each kind of text with columns.human= and columns.llm="
+    return row.error(f"no label among {', '.join(row.cells)}. {advice}")
 
 
 def _facts(row: Row, file: str, taken: Sequence[str]) -> dict[str, str]:

@@ -54,12 +54,18 @@ class Selection:
         if not found or "".join(match[0] for match in found) != where:
             raise UserError(f"where={where}: write conditions such as 'date<2022' or 'year<=2021 and lang=en'")
         self._conditions = [_Condition(column_name(match[1]), match[2], match[3].strip("\"'")) for match in found]
+        self._seen: set[str] = set()
 
     def chosen(self, batch: Batch) -> Array:
         """A row whose cell is empty meets no condition."""
         chosen = np.ones(batch.size, bool)
         for condition in self._conditions:
             cells = _cells(batch, condition.column)
+            if cells is None and condition.column not in self._seen:
+                known = ", ".join(batch.row(0).cells)
+                raise batch.row(0).error(f"where= names the column {condition.column}, which is not among {known}")
+            self._seen.add(condition.column)
+            cells = cells or [""] * batch.size
             verdicts = {cell: bool(cell) and condition.holds(cell) for cell in set(cells)}
             if None in verdicts.values():
                 at = next(at for at, cell in enumerate(cells) if verdicts[cell] is None)
@@ -71,15 +77,13 @@ class Selection:
         return chosen
 
 
-def _cells(batch: Batch, column: str) -> list[str]:
+def _cells(batch: Batch, column: str) -> list[str] | None:
     """`metadata.date` reaches into a nested object."""
     outer, _, inner = column.partition(".")
     if batch.column(column) is not None:
         return list(batch.text([column]).fill_null("").to_pylist())
     if not inner or batch.column(outer) is None:
-        raise batch.row(0).error(
-            f"where= names the column {column}, which is not among {', '.join(batch.row(0).cells)}"
-        )
+        return None
     objects = (batch.row(at).cells.get(outer) for at in range(batch.size))
     values = ({column_name(k): v for k, v in o.items()}.get(inner) if isinstance(o, dict) else None for o in objects)
     return ["" if value is None else str(value).strip() for value in values]

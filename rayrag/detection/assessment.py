@@ -25,7 +25,7 @@ def scored_table(texts: Sequence[Labelled], decisions: Sequence[Decision]) -> pd
     names = [f"{low}-{high - 1}".replace("-inf", "+") for low, high in itertools.pairwise(_LENGTH_EDGES)]
     table["length"] = pd.cut(table.words, _LENGTH_EDGES, right=False, labels=names)
     table["form_score"] = cross_validated_form_scores([t.text for t in texts], [t.is_llm for t in texts])
-    table["unit"] = [text.document or f"row {at}" for at, text in enumerate(texts)]
+    table["unit"] = [text.document or text.question or f"row {at}" for at, text in enumerate(texts)]
     facts = pd.DataFrame([text.facts or {} for text in texts]).fillna("")
     return table.join(facts.drop(columns=table.columns, errors="ignore"))
 
@@ -36,17 +36,20 @@ def assess(table: pd.DataFrame, by: Sequence[str], has_threshold: bool = True) -
 
 
 def _breakdown(table: pd.DataFrame, column: str, has_threshold: bool) -> dict[str, Any]:
-    """A column that says nothing of human texts, such as the generator, sets each group against all of them."""
+    """A group without human texts, such as a generator's, is set against all of them. Not so a band of length."""
     human = table[table.label == HUMAN]
-    shared = human if column == "generator" or (human[column] == "").all() else human[:0]
-    groups = table.drop(shared.index).groupby(column, observed=True)
-    order = sorted(groups, key=lambda group: int(group[0]) if str(group[0]).isdecimal() else 0)
-    return {str(value): _figures(pd.concat([rows, shared]), has_threshold) for value, rows in order}
+    is_of_llms = column == "generator" or (human[column] == "").all()
+    groups = (table.drop(human.index) if is_of_llms else table).groupby(column, observed=True)
+    figures = {}
+    for value, rows in sorted(groups, key=lambda group: int(group[0]) if str(group[0]).isdecimal() else 0):
+        lacks_humans = column != "length" and (rows.label == LLM).all()
+        figures[str(value)] = _figures(pd.concat([rows, human]) if lacks_humans else rows, has_threshold)
+    return figures
 
 
 def _figures(table: pd.DataFrame, has_threshold: bool) -> dict[str, Any]:
     is_llm = table.label == LLM
-    decided = decision_metrics(is_llm, table.verdict == LLM, table.verdict == ABSTAIN)
+    decided = decision_metrics(is_llm, table.verdict == LLM, table.verdict == ABSTAIN, table.unit)
     intervals = decided.pop("intervals")
     has_form = table.form_score.notna().all()
     return {

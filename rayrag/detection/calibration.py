@@ -12,13 +12,14 @@ import numpy as np
 from rayrag.config.schema import CalibrationConfig
 from rayrag.detection.contamination import suspected_llm_text
 from rayrag.detection.policy import Detector, Policy
+from rayrag.detection.windows import excerpt
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
 
 _RAW_WINDOW_WORDS = 300  # what 512 tokens hold of ordinary English, with room to spare
 _SHORT_EDGES = (30, 50, 80)
 _LONG_EDGES_IN_WINDOWS = (1, 3, 10, 30)
-_FALSE_ALARMS_PER_BAND = 5  # a band is filled up until it expects as many, which steadies its threshold
+_FALSE_ALARMS_PER_BAND = 5  # a band with too few texts is filled up until it expects this many
 _IN_A_RUN = "Bring more documents, or raise synthesis.calibration_passages, synthesis.held_out or training.target_fpr"
 
 
@@ -71,8 +72,11 @@ def calibrate(
     bands = []
     for low, high in itertools.pairwise([*_edges(samples, window, fpr, config), math.inf]):
         whole = [score for sample, score in scored if low <= sample.words < high]
-        cut = _cut_to(samples, low, high, math.ceil(_FALSE_ALARMS_PER_BAND / fpr) - len(whole))
+        wanted = 0 if len(whole) >= _least(fpr) else math.ceil(_FALSE_ALARMS_PER_BAND / fpr) - len(whole)
+        cut = _cut_to(samples, low, high, wanted)
         threshold = conformal_threshold([*whole, *scores_of(cut)], fpr)
+        if cut:  # excerpts may score lower than whole texts, and must not outvote them
+            threshold = max([threshold, *whole])
         bands.append({"from_words": low, "threshold": threshold, "whole_texts": len(whole), "cut_texts": len(cut)})
     shorter = tuple((int(above["from_words"]), band["threshold"]) for band, above in itertools.pairwise(bands))
     facts = {
@@ -82,6 +86,7 @@ def calibrate(
         "set_aside": len(set_aside),
         "bands": bands,
     }
+    policy = replace(policy, set_aside=len(set_aside) / len(scores))
     return replace(policy, threshold=bands[-1]["threshold"], shorter=shorter), facts
 
 
@@ -102,9 +107,5 @@ def _cut_to(samples: Sequence[Sample], low: float, high: float, count: int) -> l
     """Stand-ins for a length that the sample has little of: at most one excerpt of each longer text."""
     stream = random_stream("calibration", low)
     longer = [sample for sample in samples if sample.words >= high]
-    cuts = []
-    for sample in stream.sample(longer, max(0, min(count, len(longer)))):
-        words, length = sample.text.split(), stream.randrange(int(low), int(high))
-        start = stream.randrange(len(words) - length + 1)
-        cuts.append(sample._replace(text=" ".join(words[start : start + length])))
-    return cuts
+    chosen = stream.sample(longer, min(count, len(longer)))
+    return [s._replace(text=excerpt(s.text, stream.randrange(int(low), int(high)), stream)) for s in chosen]

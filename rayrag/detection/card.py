@@ -5,6 +5,7 @@ from typing import Any
 
 from rayrag.detection.policy import Policy
 
+_FEW_DOCUMENTS = 50
 _COLUMNS = {
     "auroc": "AUROC",
     "tpr_at_1_fpr": "TPR at 1% FPR",
@@ -19,7 +20,8 @@ _COLUMNS = {
 
 def calibration_status(policy: Policy) -> str:
     if policy.target_fpr:
-        return f"calibrated for {100 * policy.target_fpr:g}% FPR"
+        worst = f"{policy.target_fpr + policy.set_aside:.1%} if people wrote the texts that it set aside"
+        return f"calibrated for {100 * policy.target_fpr:g}% FPR" + (f" ({worst})" if policy.set_aside else "")
     if policy.threshold is None:
         return "never calibrated, so it has no threshold and gives no verdicts. See `rayrag calibrate`"
     return f"never calibrated: it decides at {policy.threshold:g}, with an unknown FPR. See `rayrag calibrate`"
@@ -66,12 +68,11 @@ def _calibration_notes(record: dict[str, Any]) -> Iterator[str]:
         return
     short = f"{facts['too_short'] / facts['texts']:.1%} have under {record['min_words']} words and get `abstain`"
     yield f"The thresholds come from {facts['texts']:,} {facts['unit']} that were taken as human; {short}."
+    if facts.get("documents", _FEW_DOCUMENTS) < _FEW_DOCUMENTS:
+        yield f"They are of only {facts['documents']} documents, so the FPR on others can be well off the target."
     share = facts["suspected_llm"] / facts["texts"]
     if facts["set_aside"]:
-        yield (
-            f"{share:.1%} of them score like known LLM text and were set aside. If people wrote those, the FPR is "
-            f"about {share + record['target_fpr']:.1%}: use calibration.set_aside=false."
-        )
+        yield f"{share:.1%} of them score like known LLM text and were set aside (calibration.set_aside)."
     elif share:
         yield (
             f"{share:.1%} of them score like known LLM text, which raises the thresholds and costs recall. If an LLM "
@@ -94,7 +95,8 @@ def model_card(record: dict[str, Any]) -> str:
     limits = (
         "A verdict is no proof about a person. The FPR holds for text like that of the calibration; calibrate again "
         "for another source. Recall holds for the generators named above, and is lower for others and for rewrites. "
-        "The preprocessing and the defaults are for English."
+        "A text that is longer than those of the calibration is flagged only if most of it scores high; its spans "
+        "show the parts that do. The preprocessing and the defaults are for English."
     )
     return "\n\n".join([*parts, "## Limits", limits]) + "\n"
 

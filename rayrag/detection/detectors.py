@@ -26,7 +26,7 @@ class PinnedDetector:
     """What gives the raw scores. A calibrated folder may only refer to it."""
     policy: Policy
     used_texts: frozenset[str] = frozenset()
-    """Hashes of the human texts that it was trained or calibrated on."""
+    """Hashes of the texts that it was trained or calibrated on."""
     record: dict[str, Any] | None = None
 
     @property
@@ -61,7 +61,9 @@ def pin_detector(key: str, config: DetectorConfig) -> PinnedDetector:
         given = replace(config, model=str(folder))
         pinned = PinnedDetector(given, model, Policy.from_record(record), read_used_texts(folder), record)
     else:
-        model = pin_scorer(key, config)
+        # In bfloat16 a published classifier's scores are up to 0.04 away from those that its authors get.
+        is_published = config.kind == "classifier" and config.dtype == "auto" and not config.plugin
+        model = pin_scorer(key, replace(config, dtype="float32") if is_published else config)
         pair = (config.model or "").lower(), (config.reference_model or "").lower()
         threshold = (
             0.5 if config.kind == "classifier" else _BINOCULARS.get(pair) if config.kind == "binoculars" else None

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rayrag.config.schema import DetectorConfig
+from rayrag.config.schema import DetectorConfig, IndexConfig
+from rayrag.corpus.chunking import cut
+from rayrag.corpus.records import Document
 from rayrag.detection.card import model_card
 from rayrag.detection.policy import Policy
 from rayrag.errors import UserError
@@ -24,6 +26,13 @@ _USED_TEXTS = "used_texts.parquet"
 
 def text_hash(text: str) -> str:
     return fingerprint(" ".join(text.split()))[:16]
+
+
+def was_used(text: str, used: frozenset[str], config: IndexConfig) -> bool:
+    """As a whole, or in any of the passages that the index would cut it into."""
+    if not used:
+        return False
+    return not used.isdisjoint(map(text_hash, [text, *(p.text for p in cut(Document("", "", text), config))]))
 
 
 def llm_quantiles(scores: Sequence[float]) -> list[float]:

@@ -43,6 +43,8 @@ class Policy:
     gaussians: Gaussians | None = None
     target_fpr: float | None = None
     """What it was calibrated for, if it was. The fields below come from that calibration."""
+    set_aside: float = 0
+    """The share of the calibration sample that was taken for LLM text."""
     shorter: tuple[tuple[int, float], ...] = ()
     """(words, threshold), ascending: a text with fewer words takes that threshold instead."""
     min_words: int = 0
@@ -71,10 +73,14 @@ class Policy:
         values["shorter"] = tuple(map(tuple, record["shorter"]))
         return cls(**values)
 
+    @property
+    def _window(self) -> int | None:
+        return self.view.max_words if self.view else self.window_words
+
     def _window_scores(
         self, detector: Detector, texts: Sequence[str], questions: Sequence[str]
     ) -> list[list[tuple[Span, float]]]:
-        spans = [windows(text, self.window_words) for text in texts]
+        spans = [windows(text, self._window) for text in texts]
         seen = [text[start:end] for text, mine in zip(texts, spans, strict=True) for start, end in mine]
         asked = [q for q, mine in zip(questions, spans, strict=True) for _ in mine] if self.use_question else None
         scores = detector.score(list(map(self.view.of, seen)) if self.view else seen, asked) if seen else []
@@ -100,7 +106,7 @@ class Policy:
             return Decision(score, ABSTAIN, "never calibrated: no threshold")
         if words < self.min_words:
             return Decision(score, ABSTAIN, f"under {self.min_words} words")
-        spans = tuple(span for span, high in scored if high > threshold) if self.window_words else ()
+        spans = tuple(span for span, high in scored if high > threshold) if self._window else ()
         kind = "the threshold" if self.target_fpr else "an uncalibrated threshold"
         if score > threshold:
             return Decision(score, LLM, f"above {kind}", spans)

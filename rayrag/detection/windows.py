@@ -1,6 +1,7 @@
-"""A long text as windows that a detector can read whole."""
+"""Parts of a text: windows that a detector can read whole, and random excerpts."""
 
 import math
+import random
 import re
 
 Span = tuple[int, int]
@@ -16,3 +17,12 @@ def windows(text: str, size: int | None) -> list[Span]:
     count = math.ceil(len(words) / size)
     firsts = ((len(words) - size) * number // (count - 1) for number in range(count))
     return [(words[first][0], words[first + size - 1][1]) for first in firsts]
+
+
+def excerpt(text: str, length: int, stream: random.Random) -> str:
+    """`length` words, opening in mid-sentence like a window or like a paragraph."""
+    words = text.split()
+    starts = range(max(1, len(words) - length + 1))
+    openings = [at for at in starts if words[at][0].isupper() and (at == 0 or words[at - 1].endswith("."))]
+    start = stream.choice(openings if openings and stream.random() < 0.5 else starts)
+    return " ".join(words[start : start + length])

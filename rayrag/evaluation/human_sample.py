@@ -9,7 +9,7 @@ from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
 from rayrag.corpus.files import find_files
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.records import Document
-from rayrag.detection.folder import text_hash
+from rayrag.detection.folder import was_used
 from rayrag.errors import UserError
 from rayrag.hashing import digest
 from rayrag.retrieval.index import Index
@@ -24,13 +24,13 @@ def draw_human_texts(sources: Sequence[str], config: Config, used: frozenset[str
     def unused() -> Iterator[str]:
         nonlocal left_out
         for document in _documents(sources, config):
-            passages = [passage.text for passage in cut(document, config.index)]
-            if used and not used.isdisjoint(map(text_hash, passages)):
+            text = prose(document.text) if document.is_wikitext else document.text
+            if was_used(text, used, config.index):
                 left_out += 1
             elif config.calibration.unit == "passages":
-                yield from passages
-            elif passages:
-                yield prose(document.text) if document.is_wikitext else document.text
+                yield from (passage.text for passage in cut(document, config.index))
+            elif text:
+                yield text
 
     drawn = heapq.nsmallest(config.calibration.max_texts, unused(), key=lambda text: digest(config.seed, text))
     return list(dict.fromkeys(drawn)), left_out

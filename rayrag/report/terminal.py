@@ -60,7 +60,7 @@ def evaluation_summary(metrics: dict[str, Any]) -> str:
     left_out = metrics["left_out"]
     lines += ["", _aligned(figure_rows(metrics, with_intervals=False), 1), "", "Brackets are 95% intervals."]
     if any(left_out.values()):
-        used = f"{left_out['used_by_the_detector']:,} human texts that the detector was made from"
+        used = f"{left_out['used_by_the_detector']:,} texts that the detector was made from"
         lines.append(f"Left out: {left_out['repeated']:,} repeats, and {used}.")
     return "\n".join(lines)
 

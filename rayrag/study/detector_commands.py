@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,8 @@ from rayrag.detection import calibration
 from rayrag.detection.assessment import MAX_GROUPS, assess, scored_table
 from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector, pin_detector
-from rayrag.detection.folder import DETECTOR, copy_checkpoint, text_hash, write_record
+from rayrag.detection.folder import DETECTOR, copy_checkpoint, text_hash, was_used, write_record
+from rayrag.detection.ngrams import NGRAMS
 from rayrag.detection.policy import Detector
 from rayrag.errors import UserError
 from rayrag.evaluation.human_sample import draw_human_texts
@@ -37,7 +39,7 @@ _USUAL_BREAKDOWNS = ("generator", "mode", "loop")
 
 def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location) -> None:
     started = time.monotonic()
-    pinned, settings = _pinned(config), config.calibration
+    pinned, settings = _pinned(config), replace(config.calibration, unit=config.calibration.unit or "documents")
     if pinned.policy.use_question:
         raise UserError("this detector takes the question, and human documents come with none")
     if pinned.config.model == str(out):
@@ -51,7 +53,7 @@ def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location)
     with claim(out, DETECTOR):
         if is_finished(out, DETECTOR, identity):
             return
-        begin(out, DETECTOR, identity)
+        begin(out, DETECTOR, identity, "fitting", "training", NGRAMS)
         log.info("calibrate: taking %s %s as human-written", f"{len(texts):,}", settings.unit)
         earlier = pinned.record or {}
         with _running(pinned, config, out) as detector:
@@ -89,7 +91,7 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str,
         for t in reversed(given)
     }
     kept = set(map(id, distinct.values()))
-    texts = [t for t in given if id(t) in kept and (t.is_llm or text_hash(t.text) not in pinned.used_texts)]
+    texts = [t for t in given if id(t) in kept and not was_used(t.text, pinned.used_texts, config.index)]
     if not texts:
         raise UserError("the detector was trained or calibrated on every one of these texts")
     if pinned.policy.use_question and not all(text.question for text in texts):

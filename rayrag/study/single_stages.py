@@ -12,7 +12,7 @@ from rayrag.retrieval.index import INDEX, Index
 from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
 from rayrag.runtime.session import ray_session
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import claim, is_finished
+from rayrag.storage.manifest import MANIFEST, claim, is_finished
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors, require_generators
 from rayrag.training.base import pin_base, training_identity
@@ -58,6 +58,8 @@ def synthesize(config: Config, out: Location) -> None:
 
 def train(data: str, config: Config, out: Location) -> None:
     Study(config).check_reuse()
+    if config.where and (Location.of(data) / MANIFEST).is_file():
+        raise UserError("where= narrows files, and this is synthesized data")
     examples = [*read_examples(data, config), *labelled_examples(config.labelled, config)]
     recipe = Recipe(config.training, config.seed, config.calibration.min_words)
     splits = recipe.splits(examples)
@@ -67,6 +69,7 @@ def train(data: str, config: Config, out: Location) -> None:
     identity = training_identity(config.training, base, config) | {"data": fingerprint(examples)}
     with claim(out, DETECTOR):
         if not is_finished(out, DETECTOR, identity):
+            (out / "fitting").delete()  # corpus text that a failed `fit` may have left
             with ray_session(config.resources):
                 from rayrag.runtime.pool import model_pool
                 from rayrag.runtime.visibility import require_shared

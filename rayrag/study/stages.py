@@ -31,7 +31,7 @@ from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors
 from rayrag.training.detector import Trainer
 from rayrag.training.examples import CALIBRATION, DATA, read_examples
-from rayrag.training.recipe import Recipe
+from rayrag.training.recipe import Recipe, require_documents
 from rayrag.training.synthesis import Synthesizer, sample_human_text
 
 log = logging.getLogger(__name__)
@@ -78,10 +78,9 @@ class Stages:
             return
         sampled = sample_human_text(self.index, config)
         if target_fpr:
-            require_sample(
-                sum(e.split == CALIBRATION and len(e.text.split()) >= config.calibration.min_words for e in sampled),
-                target_fpr,
-            )
+            calibration = [example for example in sampled if example.split == CALIBRATION]
+            require_sample(sum(len(e.text.split()) >= config.calibration.min_words for e in calibration), target_fpr)
+            require_documents(calibration)
         writers = list(map(self._writer, config.synthesis_generators(data)))
         if data == "mixed":
             temperatures = config.synthesis.temperatures

@@ -30,6 +30,8 @@ def pin_base(config: TrainingConfig, detector: DetectorConfig | None = None) -> 
 
 def training_identity(training: TrainingConfig, base: Pinned[DetectorConfig], config: Config) -> Identity:
     pinned = {"training.base": base.identity["model"], "training.revision": base.identity["revision"]}
+    if config.calibration.unit == "documents":
+        raise UserError("training calibrates on passages. For whole documents, run `rayrag calibrate` afterwards")
     if base.config.kind != "classifier":
         pinned |= flatten("detector", base.identity)
     calibration = {

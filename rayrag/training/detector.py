@@ -22,7 +22,7 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity, begin, write_manifest
 from rayrag.training.examples import Example
 from rayrag.training.job import FineTuning
-from rayrag.training.recipe import Batch, Recipe, Splits
+from rayrag.training.recipe import Batch, Recipe, Splits, count_documents
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Trainer:
             )
             human = [Sample(example.text, example.question) for example in splits.calibration]
             policy, facts = calibrate(policy, detector, human, settings.target_fpr, self.config.calibration, llm_scores)
-            facts["unit"] = "passages"
+            facts |= {"unit": "passages", "documents": count_documents(splits.calibration)}
             used += splits.calibration
         made = {
             "model": f"{self.base.identity['model']}, as a {self.base.config.kind} detector",
@@ -74,7 +74,7 @@ class Trainer:
             "llm_scores": llm_quantiles(llm_scores),
             "losses": (folder / "training/losses.json").read_json() if is_classifier else [],
         }
-        hashes = {text_hash(example.text) for example in used if not example.is_llm}
+        hashes = {text_hash(example.text) for example in used}
         write_record(folder, policy, None if is_classifier else self.base, record, hashes)
         rows = {part: len(examples) for part, examples in splits._asdict().items()}
         seconds = {"train": round(time.monotonic() - started, 1)}

@@ -7,10 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from rayrag.config.schema import TrainingConfig
 from rayrag.detection.calibration import require_sample
 from rayrag.detection.mpu import drop_sentences
+from rayrag.detection.ngrams import fit_ngrams, ngram_log_odds
 from rayrag.detection.view import TextView
+from rayrag.detection.windows import excerpt
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
 from rayrag.training.examples import CALIBRATION, TEST, TRAIN, Example
@@ -18,6 +22,8 @@ from rayrag.training.examples import CALIBRATION, TEST, TRAIN, Example
 Batch = list[Example]
 
 _SHORTEST = 15
+_HARD_RANKS = (0.03, 0.25)
+_LEAST_DOCUMENTS = 8
 
 
 class Splits(NamedTuple):
@@ -60,12 +66,13 @@ class Recipe:
             raise UserError(f"training needs both classes, and the training split has {counts}")
         if self.config.target_fpr:
             require_sample(sum(len(e.text.split()) >= self.min_words for e in calibration), self.config.target_fpr)
+            require_documents(calibration)
         return splits
 
     def batches(self, splits: Splits) -> Iterator[tuple[Batch, Batch]]:
         """Every step's examples, as they are stored and as the model sees them."""
         stream = random_stream(self.seed, "batches")
-        fresh = self._endless([e for e in splits.negatives if e.role != "source"] or splits.negatives, stream)
+        fresh = self._fresh_negatives(splits, stream)
         sources = {example.pair: example for example in splits.negatives if example.pair and self.config.pair_sources}
         for epoch in range(self.config.epochs):
             if view := self.view:
@@ -76,7 +83,7 @@ class Recipe:
                     length = min(length, view.max_words)
                     if length > _SHORTEST and stream.random() < self.config.short_share:
                         length = stream.randrange(_SHORTEST, length)
-                    cuts = [_like(example.text, length, stream) for example in (positive, negative)]
+                    cuts = [excerpt(example.text, length, stream) for example in (positive, negative)]
                     stored += [positive, negative]
                     seen += [positive._replace(text=view.of(cuts[0])), negative._replace(text=view.of(cuts[1]))]
             else:
@@ -96,16 +103,37 @@ class Recipe:
         chosen = (e for e in examples if e.split == split and (takes_question or e.role in ("sampled", "")))
         return list({(e.text, takes_question and e.question): e for e in chosen if e.text not in seen}.values())
 
+    def _fresh_negatives(self, splits: Splits, stream: random.Random) -> Iterator[Example]:
+        """A share of them are human texts that an n-gram model finds LLM-like, such as an article's lead. The very
+        highest are passed over, as any LLM text in the corpus is among those."""
+        assert self.view is not None
+        negatives = [e for e in splits.negatives if e.role != "source"] or splits.negatives
+        hard = negatives
+        if self.config.hard_share:
+            distinct = list({example.text: example for example in negatives}.values())
+            seen = [self.view.of(example.text) for example in (*distinct, *splits.positives)]
+            model = fit_ngrams(seen, [at >= len(distinct) for at in range(len(seen))], 1)
+            order = np.argsort(-ngram_log_odds(model, seen[: len(distinct)]))
+            first, last = (round(share * len(order)) for share in _HARD_RANKS)
+            hard = [distinct[at] for at in order[first:last]] or negatives
+        pools = self._endless(negatives, stream), self._endless(hard, stream)
+        while True:
+            yield next(pools[stream.random() < self.config.hard_share])
+
     @staticmethod
     def _endless(examples: list[Example], stream: random.Random) -> Iterator[Example]:
         while True:
             yield from stream.sample(examples, len(examples))
 
 
-def _like(text: str, length: int, stream: random.Random) -> str:
-    """A text as long as its partner, opening in mid-sentence like a window or like a paragraph."""
-    words = text.split()
-    starts = range(max(1, len(words) - length + 1))
-    openings = [at for at in starts if words[at][0].isupper() and (at == 0 or words[at - 1].endswith("."))]
-    start = stream.choice(openings if openings and stream.random() < 0.5 else starts)
-    return " ".join(words[start : start + length])
+def count_documents(examples: Sequence[Example]) -> int:
+    return len({example.document or example.text for example in examples})
+
+
+def require_documents(calibration: Sequence[Example]) -> None:
+    """Passages of one document score alike, so many of them do not make up for few documents."""
+    if (count := count_documents(calibration)) < _LEAST_DOCUMENTS:
+        raise UserError(
+            f"the held-out human text comes from {count} document(s), and an FPR needs {_LEAST_DOCUMENTS} or more. "
+            "Bring more documents, or raise synthesis.held_out"
+        )

@@ -83,9 +83,7 @@ class Synthesizer:
                 written += new
             history = (*history, file)
 
-        # Two rounds can put one question on both sides, by the sources that they rewrite.
-        trained = {example.question for example in examples if example.split == TRAIN}
-        examples = [*(e for e in examples if e.split == TRAIN or e.question not in trained), *sampled]
+        examples = [*_without_leaks(examples, written), *sampled]
         write_examples(folder, examples)
         statuses = Counter(w.status for w in written)
         near_copies = sum(example.near_copy for example in examples)
@@ -173,6 +171,15 @@ class Synthesizer:
             for example in (_human(passage, role, self.config, order.question.text) for passage in passages):
                 if (example.split == TRAIN) == is_trained_on:
                     yield example._replace(pair=identifier) if role == "source" else example
+
+
+def _without_leaks(examples: list[Example], written: list[Written]) -> list[Example]:
+    """With several rounds, a held-out text can share its question with one that is trained on, or rewrite one."""
+    trained = [example for example in examples if example.split == TRAIN]
+    questions, passages = {e.question for e in trained}, {e.passage_id for e in trained if e.is_llm}
+    rewrites = (w for w in written if w.order.mode in ("dr", "qcr"))
+    derived = {w.row()["passage_id"] for w in rewrites if any(parent.id in passages for parent in w.order.parents)}
+    return [e for e in examples if e.split == TRAIN or not (e.question in questions or e.passage_id in derived)]
 
 
 def sample_human_text(index: Index, config: Config) -> list[Example]:

@@ -21,7 +21,7 @@ from rayrag.errors import UserError
         ("judge.generator=gpt", "judge.generator must be one of smol"),
         ("generation.modes={qr: 1}", "dg, rag, dr, qcr"),
         ("prompts.dg=Write something", "prompts.dg must use {question}"),
-        ("detectors.rad.threshold=0.9", "rad is trained"),
+        ("detectors.rad.threshold=0.9", "is for ready detectors"),
         ("answer_loops=9", "answer_loops"),
     ],
 )

@@ -66,6 +66,13 @@ def test_the_rate_holds_per_document_and_llm_text_within_one_is_found():
     assert decision.verdict == "llm" and ["delve" in text[start:end] for start, end in decision.spans] == [True]
 
 
+def test_excerpts_do_not_lower_the_threshold_of_whole_texts():
+    def whole(seed):
+        return [f"{text} delve" for text in human([19] * 400, seed)]
+
+    assert flagged(calibrated([*whole(0)[:60], *human([100] * 200, 1)], fpr=0.01), whole(2)) < 0.05
+
+
 def test_a_short_text_is_kept_as_an_abstention_and_a_policy_survives_its_record():
     policy = calibrated(human([100] * 50, 0))
     short, long = policy.decide(Noisy(), ["delve " * 14, "delve " * 15], ["", ""])
@@ -88,6 +95,8 @@ def test_llm_text_in_the_sample_is_found_but_a_clean_sample_or_a_weak_detector_l
     suspects = suspected_llm_text([*people, *llm], known, 0.01)
     assert len(suspects) > 85 and sum(at < 1900 for at in suspects) <= 2
     assert not any(suspected_llm_text(people, known - 6 + gap, 0.01) for gap in (0.5, 1.5, 2, 3, 6))
+    heavy_tails = [suspected_llm_text(draw.standard_t(5, 700), draw.normal(3, 1, 120), 0.01) for _ in range(50)]
+    assert sum(map(bool, heavy_tails)) <= 2
 
 
 def test_the_gaussians_give_equation_4_and_never_fall():

@@ -33,7 +33,7 @@ def test_the_interval_of_a_share_is_close_to_the_normal_one():
 
 def test_tpr_is_taken_without_interpolation():
     metrics = ranking_metrics([0] * 100 + [1] * 4, [*range(100), 97.5, 98.5, 100, 101])
-    assert metrics == {"auroc": pytest.approx(1 - 3 / 400), "tpr_at_1_fpr": 0.75}
+    assert metrics == {"auroc": pytest.approx(1 - 3 / 400), "tpr_at_1_fpr": 0.75, "tpr_at_5_fpr": 1}
 
 
 def test_the_resampled_auroc_centres_on_scikit_learns_and_whole_units_widen_its_interval():
