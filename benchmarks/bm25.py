@@ -36,6 +36,7 @@ def generated_passages() -> list[Passage]:
 
 
 def with_rayrag(corpus: Path, folder: Path) -> dict:
+    run_rayrag("index", write_corpus(folder / "small.tsv", 100), "--out", folder / "small")  # compiles the kernels
     build, memory = run_rayrag("index", corpus, "--out", folder / "index", "resources.cpus=1")
     spec = RetrieverSpec(RetrieverConfig(), IndexConfig(), Index(Location.of(folder / "index")))
     queries, added = questions(), generated_passages()
@@ -61,12 +62,14 @@ def with_bm25s(corpus: Path, _: Path) -> dict:
     options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("porter"), "show_progress": False}
     model, tokens = bm25s.BM25(k1=0.9, b=0.4, method="lucene", backend="numba"), []
 
+    queries = questions()
+
     def tokenize() -> None:
         with corpus.open(newline="") as file:
             rows = itertools.islice(csv.reader(file, delimiter="\t"), 1, None)
             tokens.append(bm25s.tokenize([f"{title}\n{text}" for _, text, title in rows], **options))
 
-    def search(queries: list[str] = questions()) -> np.ndarray:  # noqa: B008
+    def search() -> np.ndarray:
         return model.retrieve(bm25s.tokenize(queries, **options), k=K, n_threads=1, show_progress=False).documents
 
     [reading], [indexing] = timed(tokenize), timed(lambda: model.index(tokens[0], show_progress=False))

@@ -24,11 +24,15 @@ from rayrag.detection.detectors import load_scorer, pin_detector
 from rayrag.detection.form_baseline import cross_validated_form_scores
 from rayrag.detection.ngrams import NGRAMS, ngram_log_odds
 from rayrag.metrics.detection import decision_metrics, ranking_intervals, ranking_metrics, resampled_ranking_metrics
+from rayrag.runtime.hardware import this_machine
 from rayrag.runtime.session import ray_session
 
 FOLDER = Path(sys.argv[1]).absolute()
 OPENAI = "openai-community/roberta-base-openai-detector"
-SMALL = ("training.base=sentence-transformers/all-MiniLM-L6-v2", "training.top_layers=null")
+SMALL = (
+    "training.base=sentence-transformers/all-MiniLM-L6-v2",
+    "training={top_layers: null, epochs: 1, batch_size: 8}",
+)
 Pairs = tuple[Sequence[str], Sequence[str]]
 
 
@@ -207,7 +211,7 @@ def additions() -> None:
 
 
 def recipes() -> None:
-    """Each row trains MiniLM, a seventh of the cost of fit's own base, without the n-gram model."""
+    """Each row trains MiniLM for one epoch, which is far cheaper than fit's own base, without the n-gram model."""
     rows = examples()
     is_llm = rows.label == "llm"
     rad = rows[~is_llm | (rows["round"] == 2)]
@@ -242,7 +246,7 @@ def recipes() -> None:
 
 
 if __name__ == "__main__":
-    with ray_session(Resources()):
+    with ray_session(Resources(cpus=this_machine().cpus)):
         for part in sys.argv[2:]:
             print(f"\n{part}", flush=True)
             {f.__name__: f for f in (paragraphs, contamination, strong, additions, recipes)}[part]()

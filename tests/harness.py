@@ -1,6 +1,7 @@
 """Running commands, and reading what they wrote."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -21,6 +22,8 @@ def rayrag(*words):
 def start_rayrag(*words, prefix=(), **options):
     """In a process of its own, as a user runs it."""
     command = [*prefix, sys.executable, "-m", "rayrag", *map(str, words)]
+    # A test run that was started in the background would hand down an ignored Ctrl-C.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
 
 

@@ -23,7 +23,7 @@ Batch = list[Example]
 
 _SHORTEST = 15
 _HARD_RANKS = (0.03, 0.25)
-_LEAST_DOCUMENTS = 8
+_LEAST_DOCUMENTS = 4
 
 
 class Splits(NamedTuple):

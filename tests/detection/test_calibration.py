@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 from scipy.stats import norm
 
 from rayrag.config.schema import CalibrationConfig
@@ -91,12 +92,15 @@ def test_windows_cover_every_word_and_are_of_one_size(count, size):
 
 def test_llm_text_in_the_sample_is_found_but_a_clean_sample_or_a_weak_detector_loses_nothing():
     draw = np.random.default_rng(0)
-    people, llm, known = draw.normal(0, 1, 1900), draw.normal(6, 1, 100), draw.normal(6, 1, 300)
-    suspects = suspected_llm_text([*people, *llm], known, 0.01)
-    assert len(suspects) > 85 and sum(at < 1900 for at in suspects) <= 2
-    assert not any(suspected_llm_text(people, known - 6 + gap, 0.01) for gap in (0.5, 1.5, 2, 3, 6))
-    heavy_tails = [suspected_llm_text(draw.standard_t(5, 700), draw.normal(3, 1, 120), 0.01) for _ in range(50)]
-    assert sum(map(bool, heavy_tails)) <= 2
+    people, llm, known = draw.normal(-4, 1, 1900), draw.normal(4, 1, 100), draw.normal(4, 1, 300)
+
+    def suspects(sample, reference):
+        return suspected_llm_text(expit(sample), expit(reference), 0.01)
+
+    found = suspects([*people, *llm], known)
+    assert len(found) > 85 and sum(at < 1900 for at in found) <= 2
+    assert not any(suspects(people, known - 8 + gap) for gap in (0.5, 1.5, 2, 3, 8))
+    assert not any(suspects(draw.standard_t(3, 700), draw.normal(gap, 1, 120)) for gap in (3, 4) * 20)
 
 
 def test_the_gaussians_give_equation_4_and_never_fall():

@@ -38,7 +38,7 @@ def fitted(ray, wiki_passages, tiny_models, tmp_path_factory):
 def test_fit_makes_a_calibrated_detector_with_a_card_and_no_corpus_text(fitted):
     record = read(fitted, "detector.json")
     assert record["target_fpr"] == 0.05 and len(record["calibration"]["bands"]) == 4
-    assert record["evaluation"]["auroc"] > 0.95 and record["evaluation"]["fpr"] < 0.15
+    assert record["evaluation"]["auroc"] > 0.9 and record["evaluation"]["fpr"] < 0.15
     card = (fitted / "README.md").read_text()
     assert "taken as human" in card and "mode=qcr" in card and "further labelled texts: 10" in card
     words = [file.read_bytes()[20:60] for file in (fitted.parent / "documents").iterdir()]

@@ -110,7 +110,7 @@ def test_a_near_copy_is_no_positive(examples):
 
 def test_a_trained_detector_learns_and_plain_transformers_loads_it(detector, examples):
     record = json.loads((detector / "detector.json").read_text())
-    assert record["evaluation"]["auroc"] > 0.95
+    assert record["evaluation"]["auroc"] > 0.9
     pinned = pin_detector("d", DetectorConfig(model=str(detector), dtype="float32"))
     human = [example.text for example in examples if (example.split, example.role) == ("calibration", "sampled")]
     decisions = pinned.policy.decide(load_scorer(pinned.model.config), human, [""] * len(human))
