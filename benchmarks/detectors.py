@@ -81,7 +81,7 @@ def trained(name: str, rows: pd.DataFrame, *settings: str) -> Scorer:
     """On some of fit's own training data."""
     folder = FOLDER / "data" / name
     folder.mkdir(parents=True, exist_ok=True)
-    rows[rows.split == "train"].to_parquet(folder / "examples.parquet")
+    rows[rows.split == "train"].to_parquet(folder / "examples.parquet", index=False)
     (folder / "manifest.json").write_bytes((FOLDER / "work/data/manifest.json").read_bytes())
     run("train", folder, "--config", "fit-cpu", "--out", FOLDER / name, "training.target_fpr=null", *settings)
     return Scorer(model=str(FOLDER / name))
