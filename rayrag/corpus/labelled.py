@@ -42,7 +42,7 @@ def read_labelled(sources: Sequence[str], columns: Columns, where: str | None = 
     texts: list[Labelled] = []
     for file in files:
         stem, number = re.sub(r"(\.raw_data)?\.\w+(\.(gz|bz2|xz|zst))?$", "", file.name, flags=re.I), 0
-        for batch in read_batches(file, ["text", *stated, *_KNOWN]):
+        for batch in read_batches(file, ["text", "label", *stated, *_KNOWN]):
             for at, is_chosen in enumerate(selection.chosen(batch) if selection else [True] * batch.size):
                 number += 1
                 row = batch.row(at)

@@ -27,7 +27,7 @@ _CONDITION = re.compile(
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _DATE = re.compile(r"\d{4}(-\d\d){1,2}([ T].*)?")
 _YEAR = re.compile(r"\d{4}")
-_TIMESTAMP = re.compile(r"\d{8,}")
+_TIME_COLUMN = re.compile(r"date|time|created|updated|modified|published|_at$")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class _Condition:
         compare, value = _OPERATORS[self.sign], self.value
         is_order = self.sign[0] in "<>"
         if _NUMBER.fullmatch(cell) and _NUMBER.fullmatch(value):
-            is_ambiguous = is_order and re.fullmatch(r"(19|20)\d\d", value) and _TIMESTAMP.fullmatch(cell)
+            # A year against a timestamp, a date like 20211231 or a spreadsheet's count of days.
+            is_ambiguous = (
+                _TIME_COLUMN.search(self.column) and re.fullmatch(r"(19|20)\d\d", value) and float(cell) > 9999
+            )
             return None if is_ambiguous else compare(float(cell), float(value))
         if _DATE.fullmatch(cell) and (_DATE.fullmatch(value) or _YEAR.fullmatch(value)):
             return compare(cell.replace("T", " ")[: len(value)], value.replace("T", " "))

@@ -39,6 +39,7 @@ def test_where_picks_rows(tmp_path, where, ids):
     [
         ("date<2022", "31/12/2021", "line 2: where= cannot compare"),
         ("date<2022", "20211231", "cannot compare"),
+        ("date>=2022", "44259", "cannot compare"),
         ("day<2022", "2021", "column day, which is not among"),
         ("date", "2021", "write conditions"),
     ],
@@ -81,3 +82,9 @@ def test_another_layout_takes_column_names(tmp_path):
     (tmp_path / "a.csv").write_text("Mine;Theirs\nI wrote;It wrote\n")
     mine, theirs = read_labelled([str(tmp_path / "a.csv")], Columns(["Mine"], ["theirs"]))
     assert (mine.is_llm, theirs.is_llm, theirs.text, mine.document) == (False, True, "It wrote", theirs.document)
+
+
+def test_a_label_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text("words,label\none,human\ntwo,llm\n")
+    with pytest.raises(UserError, match="no text among words, label"):
+        read_labelled([str(tmp_path / "a.csv")], Columns())
