@@ -6,7 +6,6 @@ python -m benchmarks.detectors FOLDER paragraphs contamination strong additions 
 import random
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -181,8 +180,6 @@ def print_table(scorers: dict, reference) -> None:
 def additions() -> None:
     """What is added to fit's own classifier without training it again."""
     whole, ngrams = fitted(), np.load(FOLDER / "fit" / NGRAMS)
-    zero_shot = Scorer(model="HuggingFaceTB/SmolLM2-135M-Instruct", kind="fast-detectgpt")
-    zero_shot.policy = replace(zero_shot.policy, view=whole.policy.view)
 
     def seen(texts: Sequence[str]) -> list[str]:
         return list(map(whole.policy.view.of, texts))
@@ -194,7 +191,6 @@ def additions() -> None:
         "with n-grams": log_odds,
         "classifier alone": lambda texts: log_odds(texts) - ngram_log_odds(ngrams, seen(texts)),
         "n-grams alone": lambda texts: ngram_log_odds(ngrams, seen(texts)),
-        "with n-grams and Fast-DetectGPT": lambda texts: log_odds(texts) + 2 * zero_shot(texts),
     }
     print_table(scorers, log_odds)
 

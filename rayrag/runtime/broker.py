@@ -53,6 +53,14 @@ class _Queue:
     spec: ModelSpec
     jobs: deque[_Job] = field(default_factory=deque)
     tally: Tally = field(default_factory=Tally)
+    running: dict[Lane, tuple[int, float]] = field(default_factory=dict)
+    """Each batch's size, and when it began."""
+
+    def outstanding(self) -> float:
+        """The inputs that wait, and those that running batches have yet to get through at the pace so far."""
+        pace = self.tally.computed / self.tally.seconds if self.tally.seconds else 0
+        left = (size - pace * (time.monotonic() - began) for size, began in self.running.values())
+        return len(self.jobs) + sum(max(0, count) for count in left)
 
 
 class Broker:
@@ -174,17 +182,20 @@ class Broker:
         if not queue.jobs:  # other replicas took them while this one loaded
             return
         # A fair share of all that is outstanding, so that replicas finish together, and no small remainder.
-        share = queue.tally.waiting / sum(other.holds(name) for other, _ in self._lanes.values())
+        share = queue.outstanding() / sum(other.holds(name) for other, _ in self._lanes.values())
         even = len(queue.jobs) / math.ceil(len(queue.jobs) / queue.spec.batch_size)
-        jobs = [queue.jobs.popleft() for _ in range(math.ceil(min(share, even)))]
+        jobs = [queue.jobs.popleft() for _ in range(max(1, round(min(share, even))))]
         runner.activity = f"running {name} on {len(jobs)} inputs"
         started = time.monotonic()
+        queue.running[runner.lane] = len(jobs), started
         try:
             outputs, usage, failure = await actor.run.remote([job.item for job in jobs])
         except BaseException:
             queue.jobs.extendleft(reversed(jobs))
             self._wake()
             raise
+        finally:
+            queue.running.pop(runner.lane, None)
         if self._store:
             by_key = {job.key: output for job, output in zip(jobs, outputs, strict=True) if output is not None}
             self._store.commit(by_key, keep_empty=not runner.needs[name].is_remote)
