@@ -105,4 +105,4 @@ def test_a_study_with_real_architectures_sends_no_packet_off_the_machine(study, 
     names, values = (line for line in lines if line[0] == "Ip:")
     assert values[names.index("OutNoRoutes")] == "0"
     assert all(line[1] == "0" for line in lines if line[0] == "Ip6OutNoRoutes")
-    assert "Table 1" in output and "rad: threshold" in output
+    assert "Table 1" in output and "rad: calibrated for 10% FPR" in output
