@@ -86,12 +86,10 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str,
     started = time.monotonic()
     pinned = _pinned(config)
     given = _labelled(sources, config)
-    distinct = {
-        (t.text, t.is_llm, pinned.policy.use_question and t.question, t.is_llm and str(t.facts)): t
-        for t in reversed(given)
-    }
-    kept = set(map(id, distinct.values()))
-    texts = [t for t in given if id(t) in kept and not was_used(t.text, pinned.used_texts, config.index)]
+    distinct: dict[tuple[object, ...], Labelled] = {}
+    for t in given:
+        distinct.setdefault((t.text, t.is_llm, pinned.policy.use_question and t.question, t.is_llm and str(t.facts)), t)
+    texts = [t for t in distinct.values() if not was_used(t.text, pinned.used_texts, config.index)]
     if not texts:
         raise UserError("the detector was trained or calibrated on every one of these texts")
     if pinned.policy.use_question and not all(text.question for text in texts):
