@@ -115,6 +115,37 @@ def evaluate(options: Namespace, settings: list[str]) -> None:
     print(f"{evaluation_summary(evaluate(options.sources, config, out))}\nResults are in {options.out}")
 
 
+def paraphrase_build(options: Namespace, settings: list[str]) -> None:
+    """Make a data set of human and LLM texts with their paraphrases, as in the HLPC paper."""
+    options.config = f"paraphrase-{options.config}" if options.config in ("demo", "paper") else options.config
+    config, out = _load(options, settings)
+    from rayrag.report.paraphrase import dataset_summary
+    from rayrag.study.paraphrase_build import build
+
+    build(config, out)
+    print(f"{config.note or ''}\n{dataset_summary(out)}\nThe texts are in {options.out}")
+
+
+def paraphrase_evaluate(options: Namespace, settings: list[str]) -> None:
+    """Measure a detector on the five pairings of human and LLM texts and their paraphrases."""
+    config, out = _load(options, settings)
+    from rayrag.report.paraphrase import table_3_summary
+    from rayrag.study.paraphrase_experiments import evaluate
+
+    evaluate(options.sources, config, out)
+    print(f"{table_3_summary(out)}\nEach pairing's figures and ROC curve are in {options.out}")
+
+
+def paraphrase_train(options: Namespace, settings: list[str]) -> None:
+    """Train detectors without and with human paraphrases as negatives, and compare them."""
+    config, out = _load(options, settings)
+    from rayrag.report.paraphrase import negatives_summary
+    from rayrag.study.paraphrase_experiments import train
+
+    train(options.sources, config, out)
+    print(f"{negatives_summary(out)}\nEach pairing's figures and the detectors are in {options.out}")
+
+
 def _load(options: Namespace, settings: list[str]) -> "tuple[Config, Location]":
     from rayrag.config.loading import load_config
 

@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from rayrag import __version__
 from rayrag.cli import commands
@@ -48,17 +49,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"rayrag {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(command: Callable[..., None], example: str, out: str) -> argparse.ArgumentParser:
-        epilog = f"Settings follow as key=value.\n\nexample:\n  rayrag {command.__name__} {example}"
-        sub = subparsers.add_parser(
-            command.__name__,
+    def add(command: Callable[..., None], example: str, out: str | None, group: Any = subparsers) -> Any:
+        words = command.__name__.split("_")
+        epilog = f"Settings follow as key=value.\n\nexample:\n  rayrag {' '.join(words)} {example}"
+        sub = group.add_parser(
+            words[-1],
             help=command.__doc__,
             description=command.__doc__,
             epilog=epilog,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         sub.set_defaults(command=command)
-        sub.add_argument("--out", metavar=out, required=out != "RUN", help="where to write")
+        if out:
+            sub.add_argument("--out", metavar=out, required=out != "RUN", help="where to write")
         return sub
 
     config = "a preset's name or a YAML file"
@@ -92,6 +95,20 @@ def _parser() -> argparse.ArgumentParser:
     sub = add(commands.evaluate, "runs/demo --detector detector --out evaluation by=mode,loop", "DIR")
     sub.add_argument("sources", metavar="DATA", nargs="+", help="runs, files of text and label, or paired files")
     sub.add_argument("--detector", metavar="D", required=True, help=detector)
+    sub.add_argument("--config", help=config)
+
+    about = "Study detection under human and LLM paraphrase, with watermarks."
+    group = subparsers.add_parser("paraphrase", help=about, description=about)
+    steps = group.add_subparsers(required=True, metavar="COMMAND")
+    sub = add(commands.paraphrase_build, "demo --out paraphrases paraphrase.sources.mrpc=mrpc.tsv", "DIR", steps)
+    sub.add_argument("config", metavar="CONFIG", help="demo, paper or a YAML file")
+    texts = "a folder from `paraphrase build`, or the published HLPC files"
+    sub = add(commands.paraphrase_evaluate, "paraphrases --detector watermark --out evaluation", "DIR", steps)
+    sub.add_argument("sources", metavar="DIR", nargs="+", help=texts)
+    sub.add_argument("--detector", metavar="D", required=True, help=f"watermark for the texts' own, or {detector}")
+    sub.add_argument("--config", help=config)
+    sub = add(commands.paraphrase_train, "paraphrases --out negatives where=paraphraser=dipper", "DIR", steps)
+    sub.add_argument("sources", metavar="DIR", nargs="+", help=texts)
     sub.add_argument("--config", help=config)
     return parser
 

@@ -12,9 +12,11 @@ from rayrag.config.schema import (
     DetectorConfig,
     GeneratorConfig,
     ModelConfig,
+    ParaphraserConfig,
     Prompts,
     RetrieverConfig,
     TrainingConfig,
+    WatermarkConfig,
 )
 from rayrag.errors import UserError
 
@@ -34,6 +36,7 @@ def check_config(config: Config) -> None:
     _check_retriever(config.retriever)
     _check_models(config)
     _check_prompts(config.prompts)
+    _check_paraphrasing(config)
     check_training(config.training, "training")
 
 
@@ -136,6 +139,10 @@ def _check_models(config: Config) -> None:
         _check_model(key, generator)
         _one_of(f"{key}.backend", generator.backend, _BACKENDS)
         _check_endpoint(key, generator)
+        if generator.watermark:
+            has_logits = generator.uses("transformers") or generator.uses("vllm")
+            _require(has_logits, f"{key}.watermark needs the model's logits, which an endpoint or a plugin hides")
+            _check_watermark(f"{key}.watermark", generator.watermark)
         _positive(generator, f"{key}.", "max_new_tokens")
         _require(generator.temperature >= 0, f"{key}.temperature cannot be negative")
         _require(0 < generator.top_p <= 1, f"{key}.top_p must lie between 0 and 1")
@@ -146,7 +153,13 @@ def _check_models(config: Config) -> None:
 
 
 def _check_detector(key: str, detector: DetectorConfig) -> None:
-    _one_of(f"{key}.kind", detector.kind, ("classifier", "fast-detectgpt", "binoculars", "log-likelihood"))
+    _one_of(f"{key}.kind", detector.kind, ("classifier", "fast-detectgpt", "binoculars", "log-likelihood", "watermark"))
+    for spec in detector.watermark:
+        _check_watermark(f"{key}.watermark", spec)
+    if detector.kind == "watermark":
+        is_alone = not (detector.model or detector.plugin or detector.data or detector.training)
+        _require(detector.watermark and is_alone, f"{key} is of kind watermark, and takes `watermark` and no model")
+        return
     is_classifier, has_reference = detector.kind == "classifier", bool(detector.reference_model)
     _require(is_classifier or not detector.plugin, f"{key}.kind is for models, and a plugin is its own kind")
     _require(has_reference or detector.kind != "binoculars", f"{key}.reference_model must name Binoculars' observer")
@@ -162,7 +175,7 @@ def _check_detector(key: str, detector: DetectorConfig) -> None:
         return
     for field, default in vars(DetectorConfig()).items():
         _require(
-            field in ("data", "training") or getattr(detector, field) == default,
+            field in ("data", "training", "watermark") or getattr(detector, field) == default,
             f"{key}.{field} is for ready detectors, and this one is trained: see {key}.training",
         )
 
@@ -181,10 +194,50 @@ def _check_endpoint(key: str, generator: GeneratorConfig) -> None:
         re.fullmatch(r"https?://[^@?#\s]+", generator.base_url or ""),
         f"{key}.base_url must be the endpoint's http(s) address, with no password or query in it",
     )
+    _check_variable(f"{key}.api_key_env", generator.api_key_env)
+
+
+def _check_variable(key: str, name: str | None) -> None:
     _require(
-        re.fullmatch(r"[A-Z_][A-Z0-9_]*", generator.api_key_env or "UNSET"),
-        f"{key}.api_key_env takes the name of an environment variable, in capitals, and not the key itself",
+        name is None or re.fullmatch(r"[A-Z_][A-Z0-9_]*", name),
+        f"{key} takes the name of an environment variable, in capitals, and not the key itself",
     )
+
+
+def _check_watermark(key: str, spec: WatermarkConfig) -> None:
+    _check_variable(f"{key}.key_env", spec.key_env)
+    _require(0 < spec.gamma < 1, f"{key}.gamma must lie between 0 and 1")
+    _positive(spec, f"{key}.", "delta", "vocab_size")
+
+
+def _check_paraphrasing(config: Config) -> None:
+    study, attack = config.paraphrase, config.attack
+    _positive(study, "paraphrase.", "pairs", "rounds")
+    for name, source in study.sources.items():
+        _require(source.file, f"paraphrase.sources.{name} needs a file")
+        _positive(source, f"paraphrase.sources.{name}.", "prompt_tokens", "min_tokens", "max_tokens")
+    for name, paraphraser in config.paraphrasers.items():
+        _check_paraphraser(f"paraphrasers.{name}", paraphraser, config.paraphraser(name)[0], config)
+    if study.summarizer:
+        _check_paraphraser("paraphrase.summarizer", study.summarizer, study.summarizer.generator or "", config)
+    _require(0 < attack.share <= 1, "attack.share must be above 0 and at most 1")
+    _positive(attack, "attack.", "rounds")
+    if attack != type(attack)():
+        _require(config.paraphrasers, "attack needs a paraphraser: give paraphrasers.NAME.generator=GENERATOR")
+        _one_of("attack.paraphraser", attack.paraphraser or "", config.paraphrasers)
+
+
+def _check_paraphraser(key: str, paraphraser: ParaphraserConfig, generator: str, config: Config) -> None:
+    _one_of(f"{key}.generator", generator, config.generators)
+    _one_of(f"{key}.kind", paraphraser.kind, ("chat", "seq2seq", "dipper"))
+    _require((paraphraser.sentences or 0) >= 0, f"{key}.sentences cannot be negative")
+    for name in ("lexical_diversity", "order_diversity"):
+        _require(getattr(paraphraser, name) in range(0, 101, 20), f"{key}.{name} must be 0, 20, 40, 60, 80 or 100")
+    for name in ["prompt"] if paraphraser.kind == "dipper" else ["lexical_diversity", "order_diversity", "context"]:
+        is_unset = getattr(paraphraser, name) == getattr(ParaphraserConfig, name)
+        _require(is_unset, f"{key}.{name} is no setting of a {paraphraser.kind} paraphraser")
+    if paraphraser.prompt is not None:
+        _check_template(f"{key}.prompt", paraphraser.prompt, {"text"})
 
 
 def _check_data(key: str, data: str) -> None:
@@ -193,13 +246,16 @@ def _check_data(key: str, data: str) -> None:
 
 def _check_prompts(prompts: Prompts) -> None:
     for name, template in vars(prompts).items():
-        wanted = _placeholders(getattr(Prompts, name))
-        try:
-            found = _placeholders(template)
-        except ValueError:
-            found = set()
-        listed = " and ".join(f"{{{field}}}" for field in sorted(wanted))
-        _require(found == wanted, f"prompts.{name} must use {listed} and no other; double a literal brace")
+        _check_template(f"prompts.{name}", template, _placeholders(getattr(Prompts, name)))
+
+
+def _check_template(key: str, template: str, wanted: set[str]) -> None:
+    try:
+        found = _placeholders(template)
+    except ValueError:
+        found = set()
+    listed = " and ".join(f"{{{field}}}" for field in sorted(wanted))
+    _require(found == wanted, f"{key} must use {listed} and no other; double a literal brace")
 
 
 def _placeholders(template: str) -> set[str]:

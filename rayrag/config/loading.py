@@ -14,12 +14,14 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from rayrag.config.checks import check_config, check_training
 from rayrag.config.schema import MODES, Config, TrainingConfig
+from rayrag.config.watermarks import spell_out_watermarks, with_generators_watermarks
 from rayrag.errors import UserError, first_line
 
 PRESETS = Path(__file__).parent / "presets"
 
 # A mapping given for one of these stands for the whole; any other is merged into what is there.
-_REPLACED = ("questions", "generation.modes")
+_REPLACED = ("questions", "generation.modes", "paraphrase.sources")
+_IS_TEXT = re.compile(r"prompts\.|note|where|.*\.prompt$")
 _START: dict[str, Any] = {
     "detectors": {
         "ots": {"model": "openai-community/roberta-base-openai-detector"},
@@ -42,16 +44,21 @@ def load_config(source: str | None, settings: Sequence[str] = (), detector: str 
     if detector and detector.lower().endswith((".yaml", ".yml")):
         for layer in _layers(detector, ()):
             _assign(tree, "detector", layer)
+    elif detector == "watermark" and not Path(detector).exists():
+        _assign(tree, "detector.watermark", True)
     elif detector:
         _assign(tree, "detector.plugin" if re.fullmatch(r"[^:]+:\w+", detector) else "detector.model", detector)
-    if any(setting.startswith("questions.") and not setting.endswith("=null") for setting in settings):
-        tree["questions"] = {}
+    for key in ("questions", "paraphrase.sources"):  # naming a file replaces all of the config's files
+        if any(re.fullmatch(rf"{re.escape(key)}\.[^.=]+(\.file)?=(?!null$).*", setting) for setting in settings):
+            _assign(tree, key, {})
     for setting in sorted(settings, key=lambda setting: not setting.partition("=")[0].endswith((".model", ".base"))):
         key, has_value, text = setting.partition("=")
         if not has_value or not key.strip():
             raise UserError(f"{setting!r} is not a setting: write key=value")
-        _assign(tree, key.strip(), text if key.startswith(("prompts.", "note", "where")) else _parse_value(text))
-    config = _typed(Config, _spelled_out(tree))
+        _assign(tree, key.strip(), text if _IS_TEXT.match(key) else _parse_value(text))
+    tree = _spelled_out(tree)
+    spell_out_watermarks(tree, lambda file: _layers(file, ())[-1])
+    config = with_generators_watermarks(_typed(Config, tree))
     config = dataclasses.replace(config, stated_index=list(tree.get("index") or ()))
     check_config(config)
     for name in config.detectors:
@@ -107,7 +114,9 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     *parents, last = key.split(".")
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
-            tree[parent] = {}
+            # A source that was given as its file keeps it when one of its settings follows.
+            is_source = key.startswith(f"paraphrase.sources.{parent}.") and tree.get(parent)
+            tree[parent] = {"file": tree[parent]} if is_source else {}
         tree = tree[parent]
     if last in ("model", "base") and tree.get(last) not in (None, value) and "options" not in parents:
         for stale in ("revision", "llm_label"):  # they spoke of the model that is being replaced
@@ -133,7 +142,9 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
         if len(tree["questions"]) < len(files):
             raise UserError("questions: two files share a name. Name each, as in questions.nq=FILE")
     budgets = isinstance(tree.get("resources"), dict) and tree["resources"].get("models")
-    for key in ("generators", "detectors", "questions"):
+    if isinstance(study := tree.get("paraphrase"), dict) and isinstance(sources := study.get("sources"), dict):
+        study["sources"] = {name: {"file": s} if isinstance(s, str) else s for name, s in sources.items() if s}
+    for key in ("generators", "detectors", "questions", "paraphrasers"):
         if isinstance(tree.get(key), dict):
             for name in (name for name, value in tree[key].items() if value is None and isinstance(budgets, dict)):
                 cast(dict[str, Any], budgets).pop(name, None)

@@ -1,6 +1,6 @@
 """Every setting, with its default. docs/configuration.md describes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rayrag.errors import UserError
@@ -61,6 +61,18 @@ class RerankerConfig(ModelConfig):
 
 
 @dataclass(frozen=True)
+class WatermarkConfig:
+    key_env: str | None = "RAYRAG_WATERMARK_KEY"
+    """None takes transformers' public key."""
+    gamma: float = 0.25
+    delta: float = 2.0
+    tokenizer: str | None = None
+    revision: str | None = None
+    vocab_size: int | None = None
+    key_check: str | None = None
+
+
+@dataclass(frozen=True)
 class GeneratorConfig(ModelConfig):
     backend: str = "transformers"
     in_loop: bool = True
@@ -70,6 +82,14 @@ class GeneratorConfig(ModelConfig):
     max_new_tokens: int = 128
     base_url: str | None = None
     api_key_env: str | None = None
+    watermark: WatermarkConfig | None = None
+
+    @property
+    def own_watermark(self) -> WatermarkConfig:
+        """With the generator's own tokenizer, unless the spec names one."""
+        assert self.watermark is not None
+        own = replace(self.watermark, tokenizer=self.model, revision=self.revision)
+        return self.watermark if self.watermark.tokenizer else own
 
     def uses(self, backend: str) -> bool:
         return self.backend == backend and not self.plugin
@@ -77,7 +97,10 @@ class GeneratorConfig(ModelConfig):
 
 @dataclass(frozen=True)
 class DetectorConfig(ModelConfig):
-    """A ready detector (`model` or `plugin`), or one that the run trains (`data`)."""
+    """A ready detector (`model` or `plugin`), or one that the run trains (`data`).
+
+    With `watermark` as well it is a chain, and with that alone a watermark detector.
+    """
 
     kind: str = "classifier"
     reference_model: str | None = None
@@ -88,6 +111,48 @@ class DetectorConfig(ModelConfig):
     max_tokens: int = 512
     data: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
+    watermark: list[WatermarkConfig] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ParaphraserConfig:
+    generator: str | None = None
+    """By default, the generator of the same name."""
+    kind: str = "chat"
+    prompt: str | None = None
+    sentences: int | None = None
+    """Per call; 0 is the whole text."""
+    lexical_diversity: int = 60
+    order_diversity: int = 0
+    context: bool = False
+
+
+@dataclass(frozen=True)
+class AttackConfig:
+    paraphraser: str | None = None
+    share: float = 0.5
+    rounds: int = 1
+
+
+@dataclass(frozen=True)
+class PairSource:
+    """Human texts with their human paraphrases. What is left unset depends on whether those are summaries."""
+
+    file: str = ""
+    prompt_tokens: int | None = None
+    min_tokens: int | None = None
+    max_tokens: int = 512
+    summarize: bool = True
+
+
+@dataclass(frozen=True)
+class ParaphraseConfig:
+    sources: dict[str, PairSource] = field(default_factory=dict)
+    pairs: int = 150
+    rounds: int = 5
+    summarizer: ParaphraserConfig | None = None
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    match_lengths: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -248,6 +313,9 @@ class Config:
     generation: GenerationConfig = field(default_factory=GenerationConfig)
     prompts: Prompts = field(default_factory=Prompts)
     detectors: dict[str, DetectorConfig] = field(default_factory=dict)
+    paraphrasers: dict[str, ParaphraserConfig] = field(default_factory=dict)
+    attack: AttackConfig = field(default_factory=AttackConfig)
+    paraphrase: ParaphraseConfig = field(default_factory=ParaphraseConfig)
     synthesis: SynthesisConfig = field(default_factory=SynthesisConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     labelled: list[str] = field(default_factory=list)
@@ -271,6 +339,10 @@ class Config:
         first = self.synthesis.generator or next(iter(self.generators))
         takes_all = data == "mixed" and not self.synthesis.generator
         return list(dict.fromkeys([first, *(self.loop_generators if takes_all else ())]))
+
+    def paraphraser(self, name: str) -> tuple[str, ParaphraserConfig]:
+        """Its generator's name, and its settings."""
+        return self.paraphrasers[name].generator or name, self.paraphrasers[name]
 
     @property
     def arm_detectors(self) -> dict[str, DetectorConfig]:

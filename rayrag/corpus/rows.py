@@ -21,6 +21,7 @@ from rayrag.storage.location import Location
 MAX_CELL_CHARACTERS = 1 << 26
 _HEADER_SEARCH_LINES = 30
 _DELIMITERS = "\t,;|"
+_BARE_CELL = re.compile(r'(?<![^\t])"[^\t\r\n]*')
 _BATCH_ROWS = 2048
 _BATCH_CHARACTERS = 1 << 24
 
@@ -82,11 +83,14 @@ def read_rows(file: Location, key_names: Sequence[str], headerless: Sequence[str
         yield from map(batch.row, range(batch.size))
 
 
-def read_batches(file: Location, key_names: Sequence[str], headerless: Sequence[str] = ()) -> Iterator[Batch]:
+def read_batches(
+    file: Location, key_names: Sequence[str], headerless: Sequence[str] = (), bare_quotes: bool = False
+) -> Iterator[Batch]:
     """Rows with their column names in snake case.
 
     The header of a delimited file is the first line that has one of `key_names`. `headerless` names the
-    columns of DPR's question files, which have no header and end each line with a list.
+    columns of DPR's question files, which have no header and end each line with a list. `bare_quotes`: a
+    tab-separated file may leave its quotes unescaped, as MRPC and GLUE do, and so has one row a line.
     """
     kind = format_of(file)
     with open_bytes(file) as stream:
@@ -97,8 +101,8 @@ def read_batches(file: Location, key_names: Sequence[str], headerless: Sequence[
                 first += len(columns)
             return
         lines = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-        if kind in ("csv", "tsv"):
-            yield from _delimited(file, lines, key_names, headerless)
+        if kind in ("csv", "tsv", "txt"):
+            yield from _delimited(file, lines, key_names, headerless, bare_quotes)
         else:
             yield from map(_object_batch, grouped(_json(file, lines)))
 
@@ -171,13 +175,18 @@ def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
             yield len(line), _object(file, f"line {number}", decode(number, line))
 
 
-def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str]) -> Iterator[Batch]:
+def _delimited(
+    file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str], bare_quotes: bool
+) -> Iterator[Batch]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(head).strip():
         return
     skipped, delimiter, header = _find_header(file, head, key_names, headerless)
-    reader = csv.reader(itertools.chain(head[skipped:], lines), delimiter=delimiter, strict=True)
+    body: Iterable[str] = itertools.chain(head[skipped:], lines)
+    if bare_quotes and delimiter == "\t":
+        body = (_BARE_CELL.sub(_quoted, line) if '"' in line else line for line in body)
+    reader = csv.reader(body, delimiter=delimiter, strict=True)
     named = [name for name in header if name]
     if len(set(named)) < len(named):
         raise UserError(f"{file}, line {skipped}: a column name occurs twice")
@@ -204,6 +213,10 @@ def _delimited(file: Location, lines: IO[str], key_names: Sequence[str], headerl
 
     for group in grouped(numbered()):
         yield _cell_batch(file, header, group)
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return cell[0] if re.fullmatch(r'"([^"]|"")*"', cell[0]) else '"' + cell[0].replace('"', '""') + '"'
 
 
 def _repeats(header: list[str], cells: list[str]) -> bool:

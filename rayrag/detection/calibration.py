@@ -11,10 +11,11 @@ import numpy as np
 
 from rayrag.config.schema import CalibrationConfig
 from rayrag.detection.contamination import suspected_llm_text
-from rayrag.detection.policy import Detector, Policy
+from rayrag.detection.policy import Chain, Detector, Policy
 from rayrag.detection.windows import excerpt
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
+from rayrag.watermark.spec import Z_THRESHOLD
 
 _RAW_WINDOW_WORDS = 300  # what 512 tokens hold of ordinary English, with room to spare
 _SHORT_EDGES = (30, 50, 80)
@@ -47,7 +48,7 @@ def conformal_threshold(human_scores: Sequence[float], fpr: float) -> float:
 
 def calibrate(
     policy: Policy,
-    detector: Detector,
+    detector: Detector | Chain,
     human: Sequence[Sample],
     fpr: float,
     config: CalibrationConfig,
@@ -77,6 +78,8 @@ def calibrate(
         threshold = conformal_threshold([*whole, *scores_of(cut)], fpr)
         if cut:  # excerpts may score lower than whole texts, and must not outvote them
             threshold = max([threshold, *whole])
+        if isinstance(detector, Chain) and threshold > Z_THRESHOLD:
+            raise UserError(f"more than {fpr:.1%} of these texts carry the watermark, so no threshold holds that FPR")
         bands.append({"from_words": low, "threshold": threshold, "whole_texts": len(whole), "cut_texts": len(cut)})
     shorter = tuple((int(above["from_words"]), band["threshold"]) for band, above in itertools.pairwise(bands))
     facts = {

@@ -18,10 +18,12 @@ _COLUMNS = {
 }
 
 
-def calibration_status(policy: Policy) -> str:
+def calibration_status(policy: Policy, kind: str = "classifier") -> str:
     if policy.target_fpr:
         worst = f"{policy.target_fpr + policy.set_aside:.1%} if people wrote the texts that it set aside"
         return f"calibrated for {100 * policy.target_fpr:g}% FPR" + (f" ({worst})" if policy.set_aside else "")
+    if kind == "watermark":
+        return f"a watermark test, which flags a z-score above {policy.threshold:g}"
     if policy.threshold is None:
         return "never calibrated, so it has no threshold and gives no verdicts. See `rayrag calibrate`"
     return f"never calibrated: it decides at {policy.threshold:g}, with an unknown FPR. See `rayrag calibrate`"

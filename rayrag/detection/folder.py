@@ -41,11 +41,17 @@ def llm_quantiles(scores: Sequence[float]) -> list[float]:
 
 
 def write_record(
-    folder: Location, policy: Policy, scorer: Pinned[DetectorConfig] | None, facts: dict[str, Any], used: Iterable[str]
+    folder: Location,
+    policy: Policy,
+    scorer: Pinned[DetectorConfig] | None,
+    watermark: Pinned[DetectorConfig] | None,
+    facts: dict[str, Any],
+    used: Iterable[str],
 ) -> None:
     """`scorer`: the model that the folder refers to, if it has no weights of its own. `used`: hashes of texts."""
     reference = scorer and {"config": dataclasses.asdict(scorer.config), "identity": scorer.identity}
-    record = policy.to_record() | {"scorer": reference} | facts
+    specs = list(map(dataclasses.asdict, watermark.config.watermark)) if watermark else []
+    record = policy.to_record() | {"scorer": reference, "watermark": specs} | facts
     (folder / _USED_TEXTS).write_table(pa.table({"hash": pa.array(sorted(used), pa.string())}))
     (folder / _RECORD).write_json(record)
     (folder / _CARD).write_bytes(model_card(record).encode())

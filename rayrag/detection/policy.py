@@ -6,12 +6,13 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from rayrag.detection.gaussians import Gaussians
 from rayrag.detection.view import TextView
 from rayrag.detection.windows import Span, windows
 from rayrag.errors import StageError
+from rayrag.watermark.spec import Z_THRESHOLD
 
 HUMAN, LLM, ABSTAIN = "human", "llm", "abstain"
 
@@ -19,6 +20,14 @@ HUMAN, LLM, ABSTAIN = "human", "llm", "abstain"
 class Detector(Protocol):
     def score(self, texts: Sequence[str], questions: Sequence[str] | None = None) -> list[float]:
         """One score per text; higher means more likely LLM-written."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A text that carries the watermark is flagged, with its z-score. The classifier decides about the others."""
+
+    watermark: Detector
+    classifier: Detector
 
 
 class Decision(NamedTuple):
@@ -52,12 +61,17 @@ class Policy:
     reach: int = 1
     """The number of windows that calibration covers."""
 
-    def score(self, detector: Detector, texts: Sequence[str], questions: Sequence[str]) -> list[float]:
-        return [self._combined(scored) for scored in self._window_scores(detector, texts, questions)]
+    def score(self, detector: Detector | Chain, texts: Sequence[str], questions: Sequence[str]) -> list[float]:
+        return [cast(float, decision.llm_score) for decision in self.decide(detector, texts, questions)]
 
-    def decide(self, detector: Detector, texts: Sequence[str], questions: Sequence[str]) -> list[Decision]:
+    def decide(self, detector: Detector | Chain, texts: Sequence[str], questions: Sequence[str]) -> list[Decision]:
         """A tie with the threshold is kept, and so is an abstention."""
-        return list(map(self._decision, texts, self._window_scores(detector, texts, questions)))
+        if not isinstance(detector, Chain):
+            return list(map(self._decision, texts, self._window_scores(detector, texts, questions)))
+        z_scores = detector.watermark.score(texts)
+        rest = [at for at, z in enumerate(z_scores) if z <= Z_THRESHOLD]
+        others = iter(self.decide(detector.classifier, [texts[at] for at in rest], [questions[at] for at in rest]))
+        return [Decision(z, LLM, "watermarked") if z > Z_THRESHOLD else next(others) for z in z_scores]
 
     def threshold_for(self, words: int) -> float | None:
         return next((threshold for below, threshold in self.shorter if words < below), self.threshold)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
 from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.downloads import download
 from rayrag.corpus.files import find_files
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.records import Document
@@ -13,7 +14,6 @@ from rayrag.detection.folder import was_used
 from rayrag.errors import UserError
 from rayrag.hashing import digest
 from rayrag.retrieval.index import Index
-from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 
 
@@ -37,13 +37,9 @@ def draw_human_texts(sources: Sequence[str], config: Config, used: frozenset[str
 
 
 def _documents(sources: Sequence[str], config: Config) -> Iterator[Document]:
-    if (
-        len(sources) == 1
-        and "://" not in sources[0].removeprefix("s3://")
-        and (Location.of(sources[0]) / MANIFEST).is_file()
-    ):
+    if len(sources) == 1 and ((folder := download(sources[0])) / MANIFEST).is_file():
         if config.where:
             raise UserError("where= needs the files themselves: an index keeps no other columns")
-        passages = Index(Location.of(sources[0])).sample(2 * config.calibration.max_texts, config.seed)
+        passages = Index(folder).sample(2 * config.calibration.max_texts, config.seed)
         return (Document(passage.id, passage.title, passage.text) for passage in passages)
     return read_documents(find_files(sources, CORPUS_FORMATS), config.where)

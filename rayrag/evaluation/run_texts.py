@@ -19,8 +19,10 @@ def read_run(run: Location) -> list[Labelled]:
     if not (run / "loops").files():
         raise UserError(f"{run} has no finished loop")
     questions = (run / "questions.parquet").read_table([*_KEY, "question"]).to_pandas()
-    generated = _distinct(run, "generated", ["loop", "generator", "mode", "text"]).merge(questions, on=_KEY)
-    retrieved = _distinct(run, "candidates", ["is_llm"]).query("not is_llm").merge(questions, on=_KEY)
+    generated = _distinct(run, "generated").merge(questions, on=_KEY)
+    retrieved = (
+        _distinct(run, "candidates", [*_KEY, "passage_id", "is_llm"]).query("not is_llm").merge(questions, on=_KEY)
+    )
     texts = _human_texts(run, pa.array(retrieved.passage_id.tolist(), pa.large_string()))
     human = [
         Labelled(
@@ -28,15 +30,16 @@ def read_run(run: Location) -> list[Labelled]:
         )
         for r in retrieved.itertuples()
     ]
-    facts = generated[["dataset", "loop", "generator", "mode"]].astype(str).to_dict("records")
+    rounds = generated.reindex(columns=["paraphrase_rounds"]).fillna(0).astype(int)
+    facts = generated[["dataset", "loop", "generator", "mode"]].join(rounds).astype(str).to_dict("records")
     return human + [
         Labelled(r.passage_id, r.text, True, r.question, f"{r.dataset} {r.question_id}", mine)
         for r, mine in zip(generated.itertuples(), facts, strict=True)
     ]
 
 
-def _distinct(run: Location, table: str, columns: list[str]) -> pd.DataFrame:
-    parts = (file.read_table([*_KEY, "passage_id", *columns]).to_pandas() for file in (run / table).files())
+def _distinct(run: Location, table: str, columns: list[str] | None = None) -> pd.DataFrame:
+    parts = (file.read_table(columns).to_pandas() for file in (run / table).files())
     return pd.concat(part.drop_duplicates("passage_id") for part in parts).drop_duplicates("passage_id")
 
 

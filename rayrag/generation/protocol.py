@@ -11,11 +11,20 @@ class Request(NamedTuple):
     seed: int
     max_new_tokens: int
     temperature: float
+    watermark: str = ""
+    """The fingerprint of the generator's watermark, if this reply is to carry it."""
+    continues: bool = False
+    """The prompt is the start of a text, not a message, and is continued for all of `max_new_tokens`."""
 
 
 class Generator(Protocol):
     def generate(self, requests: Sequence[Request]) -> list[str]:
         """One reply per request. The prompt is a single user message."""
+
+
+def rounded_limit(tokens: int) -> int:
+    """Requests share a batch only if they have one limit."""
+    return -(-tokens // 32) * 32
 
 
 class PartialFailure(StageError):

@@ -12,6 +12,7 @@ from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
+from rayrag.watermark.green_lists import GreenLists
 
 _TOKEN_BUDGETS = {"cpu": 24576, "cuda": 32768}
 
@@ -20,6 +21,7 @@ class TransformersGenerator:
     def __init__(self, config: GeneratorConfig) -> None:
         self._config = config
         self._model, self._tokenizer = load_pretrained(AutoModelForCausalLM, config)
+        self._green_lists = GreenLists(config.watermark) if config.watermark else None
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
         # The checkpoint's own sampling defaults, such as a repetition penalty, must not apply unasked.
         self._model.generation_config = GenerationConfig(
@@ -41,7 +43,7 @@ class TransformersGenerator:
 
     def _encode(self, request: Request) -> list[int]:
         text = request.prompt
-        if is_chat := bool(self._tokenizer.chat_template):
+        if is_chat := bool(self._tokenizer.chat_template) and not request.continues:
             text = self._tokenizer.apply_chat_template(
                 [{"role": "user", "content": text}],
                 add_generation_prompt=True,
@@ -68,6 +70,21 @@ class TransformersGenerator:
             **inputs.to(self._model.device),
             past_key_values=prefill(self._model, prompts, limit) if is_prefilled else None,
             max_new_tokens=limit,
-            logits_processor=LogitsProcessorList([sampler]),
+            logits_processor=LogitsProcessorList(
+                [lambda input_ids, scores: self._steer(requests, input_ids, scores), sampler]
+            ),
         )
-        return list(self._tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))
+        replies = list(self._tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))
+        for at in (at for at, request in enumerate(requests) if request.continues):
+            # Decoded alone, a continuation can lose the space before its first word.
+            start, whole = self._tokenizer.batch_decode([output[at, :width], output[at]], skip_special_tokens=True)
+            replies[at] = whole.removeprefix(start) if whole.startswith(start) else replies[at]
+        return replies
+
+    def _steer(self, requests: list[Request], input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._green_lists:
+            self._green_lists.favour(scores, input_ids[:, -1], [at for at, r in enumerate(requests) if r.watermark])
+        endings = self._model.generation_config.eos_token_id
+        if endings is not None and (rows := [[at] for at, request in enumerate(requests) if request.continues]):
+            scores[torch.tensor(rows), torch.tensor(endings).reshape(1, -1)] = -torch.inf
+        return scores

@@ -1,12 +1,18 @@
 """A vLLM engine."""
 
+import dataclasses
+import json
 import os
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.generation.protocol import Request
 from rayrag.models.checkpoint import model_folder
+
+_LONGEST = 4096
 
 
 class VllmGenerator:
@@ -20,36 +26,56 @@ class VllmGenerator:
         self._config = config
         options = dict(config.options)
         self._template_options = options.pop("chat_template_kwargs", None)
-        defaults = {
+        defaults: dict[str, Any] = {
             "dtype": config.dtype,
             "tensor_parallel_size": gpus,
             # Inside a placement group vLLM would choose Ray, and ask again for the GPUs that this actor holds.
             "distributed_executor_backend": "mp" if gpus > 1 else "uni",
             "gpu_memory_utilization": gpu_share,
-            "max_model_len": 4096,
             "enable_prefix_caching": True,
             "generation_config": "vllm",  # not the checkpoint's own sampling defaults
         }
-        self._engine = LLM(str(model_folder(config.model, config.revision)), **(defaults | options))
+        if config.watermark:
+            defaults["logits_processors"] = ["rayrag.watermark.vllm_processor:WatermarkProcessor"]
+        folder = model_folder(config.model, config.revision)
+        self._engine = LLM(str(folder), **(defaults | {"max_model_len": _window(folder)} | options))
         self.usage: Counter[str] = Counter()
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
-        from vllm import SamplingParams
-
-        sampling = [
-            SamplingParams(
-                temperature=request.temperature,
-                top_p=self._config.top_p,
-                presence_penalty=self._config.presence_penalty,
-                max_tokens=request.max_new_tokens,
-                seed=request.seed,
-            )
-            for request in requests
-        ]
-        chats = [[{"role": "user", "content": request.prompt}] for request in requests]
-        results = self._engine.chat(chats, sampling, use_tqdm=False, chat_template_kwargs=self._template_options)
-        for result in results:
+        results: dict[int, Any] = {}
+        for continues in {request.continues for request in requests}:
+            some = {at: request for at, request in enumerate(requests) if request.continues == continues}
+            prompts, sampling = [request.prompt for request in some.values()], list(map(self._sampling, some.values()))
+            if continues:
+                outputs = self._engine.generate(prompts, sampling, use_tqdm=False)
+            else:
+                chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+                outputs = self._engine.chat(
+                    chats, sampling, use_tqdm=False, chat_template_kwargs=self._template_options
+                )
+            results.update(zip(some, outputs, strict=True))
+        for result in results.values():
             self.usage.update(
                 prompt_tokens=len(result.prompt_token_ids), completion_tokens=len(result.outputs[0].token_ids)
             )
-        return [result.outputs[0].text for result in results]
+        return [results[at].outputs[0].text for at in range(len(requests))]
+
+    def _sampling(self, request: Request) -> Any:
+        from vllm import SamplingParams
+
+        spec = self._config.watermark
+        return SamplingParams(
+            temperature=request.temperature,
+            top_p=self._config.top_p,
+            presence_penalty=self._config.presence_penalty,
+            max_tokens=request.max_new_tokens,
+            min_tokens=request.max_new_tokens if request.continues else 0,
+            seed=request.seed,
+            extra_args={"watermark": dataclasses.asdict(spec)} if spec and request.watermark else None,
+        )
+
+
+def _window(folder: Path) -> int:
+    """vLLM refuses a length that the model has no positions for."""
+    settings = json.loads((folder / "config.json").read_text())
+    return int(min(_LONGEST, settings.get("max_position_embeddings") or settings.get("n_positions") or _LONGEST))

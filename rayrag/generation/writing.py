@@ -21,6 +21,7 @@ GENERATED = pa.schema(
     [
         *((name, pa.string()) for name in ("dataset", "question_id", "passage_id", "generator", "mode", "text")),
         ("parents", pa.list_(pa.string())),
+        ("paraphrase_rounds", pa.int32()),
     ]
 )
 
@@ -44,6 +45,7 @@ class Written(NamedTuple):
     generator: str
     text: str
     status: str
+    paraphrase_rounds: int = 0
 
     def row(self) -> dict[str, object]:
         """As the schema GENERATED has it."""
@@ -56,6 +58,7 @@ class Written(NamedTuple):
             "mode": self.order.mode,
             "text": self.text,
             "parents": [parent.id for parent in self.order.parents],
+            "paraphrase_rounds": self.paraphrase_rounds,
         }
 
 
@@ -66,6 +69,8 @@ class Writer:
     sampling: GeneratorConfig
     generation: GenerationConfig
     prompts: Prompts
+    watermark: str = ""
+    """Of the passages. Other requests carry none."""
 
     def request(self, prompt: str, *stream: object) -> Request:
         return Request(prompt, derive_seed(*stream), self.sampling.max_new_tokens, self.sampling.temperature)
@@ -75,6 +80,7 @@ class Writer:
         todo = [at for at, order in enumerate(orders) if order.mode == "dg" or order.context]
         for attempt in range(self.generation.attempts):
             requests = [self.request(self._prompt(orders[at]), *orders[at].stream, attempt) for at in todo]
+            requests = [request._replace(watermark=self.watermark) for request in requests]
             for at, reply in zip(todo, self.generator.generate(requests), strict=True):
                 text, status = clean(reply, self.generation.min_words, self.generation.max_words)
                 written[at] = Written(orders[at], self.name, text, status)

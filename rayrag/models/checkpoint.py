@@ -14,6 +14,7 @@ from rayrag.storage.location import Location
 # What transformers reads. A detector folder's own records are left out: they do not change a score.
 _WEIGHTS = (".safetensors", ".bin")
 _MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".jinja", ".npy")
+_SMALL_FILES = [f"*{suffix}" for suffix in _MODEL_FILES if suffix not in _WEIGHTS]
 _MODULES = "modules.json"  # sentence-transformers lists a model's further layers there, each in a folder like 1_Pooling
 _RECORDS = ("manifest.json", "detector.json")
 
@@ -34,6 +35,14 @@ class Checkpoint:
     @property
     def is_generator(self) -> bool:
         return self.has_head("ForCausalLM") or self.has_head("LMHeadModel") or "text_config" in self.config
+
+    @property
+    def is_seq2seq(self) -> bool:
+        return bool(self.config.get("is_encoder_decoder")) and not self.has_head("ForSequenceClassification")
+
+    @property
+    def vocab_size(self) -> int | None:
+        return (self.config.get("text_config") or self.config).get("vocab_size")
 
     def has_head(self, suffix: str) -> bool:
         return any(name.endswith(suffix) for name in self.config.get("architectures") or [])
@@ -64,13 +73,23 @@ def model_folder(model: str | None, revision: str | None, with_modules: bool = F
     folder = _hub_config(model, model, revision).parent
     if not _is_whole(folder):
         # Weights come last, so that their presence vouches for the rest. A pickle is the last resort.
-        small = [f"*{suffix}" for suffix in _MODEL_FILES if suffix not in _WEIGHTS]
-        for patterns in (small, ["model*.safetensors"], ["pytorch_model*.bin"]):
+        for patterns in (_SMALL_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
             _download(model, folder.name, allow_patterns=patterns, ignore_patterns=["*/*"])
-            if _is_whole(folder):
+            if _has_weights(folder):
                 break
     if with_modules and not _has_layers(folder):
         _download(model, folder.name, allow_patterns=["*.json", "[0-9]_*/*"], ignore_patterns=["[!0-9]*/*"])
+    return folder
+
+
+def tokenizer_folder(model: str | None, revision: str | None) -> Path:
+    """As `model_folder`, but no weights are fetched from the Hub."""
+    assert model is not None
+    if is_folder(model):
+        return model_folder(model, revision)
+    folder = _hub_config(model, model, revision).parent
+    if not _has_tokenizer(folder):
+        _download(model, folder.name, allow_patterns=_SMALL_FILES, ignore_patterns=["*/*"])
     return folder
 
 
@@ -119,13 +138,20 @@ def is_downloaded(checkpoint: Checkpoint | None) -> bool:
 
 
 def _is_whole(folder: Path) -> bool:
-    def has_weights(name: str) -> bool:
+    return _has_tokenizer(folder) and _has_weights(folder)
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "vocab.*", "*.model"))
+
+
+def _has_weights(folder: Path) -> bool:
+    def has_shards(name: str) -> bool:
         index = folder / f"{name}.index.json"
         shards = json.loads(index.read_text())["weight_map"].values() if index.exists() else [name]
         return all((folder / shard).exists() for shard in set(shards))
 
-    has_tokenizer = any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", "vocab.*", "*.model"))
-    return has_tokenizer and (has_weights("model.safetensors") or has_weights("pytorch_model.bin"))
+    return has_shards("model.safetensors") or has_shards("pytorch_model.bin")
 
 
 @cache

@@ -6,19 +6,27 @@ import torch
 import transformers
 
 from rayrag.config.schema import ModelConfig
-from rayrag.models.checkpoint import model_folder
+from rayrag.models.checkpoint import model_folder, tokenizer_folder
 from rayrag.models.precision import cpu_dtype, gpu_dtype
 
 
 def load_pretrained(
-    auto_class: Any, config: ModelConfig, device: torch.device | None = None, **options: Any
+    auto_class: Any,
+    config: ModelConfig,
+    device: torch.device | None = None,
+    tokenizer: str | None = None,
+    **options: Any,
 ) -> tuple[Any, Any]:
-    """The model, ready for inference, and its tokenizer."""
+    """The model, ready for inference, and its tokenizer. `tokenizer` names another model's, for one that has none."""
     transformers.logging.disable_progress_bar()
     folder = model_folder(config.model, config.revision)
     model = auto_class.from_pretrained(folder, dtype=torch_dtype(config.dtype), **options)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    return model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval(), tokenizer
+    model = model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+    return model, load_tokenizer(tokenizer or str(folder), None)
+
+
+def load_tokenizer(model: str | None, revision: str | None) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(tokenizer_folder(model, revision))
 
 
 def torch_dtype(name: str) -> torch.dtype:

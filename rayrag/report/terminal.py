@@ -58,7 +58,7 @@ def evaluation_summary(metrics: dict[str, Any]) -> str:
         *(f"{a:<16}{b}" for a, b in zip(header[1:], whole[1:], strict=True)),
     ]
     left_out = metrics["left_out"]
-    lines += ["", _aligned(figure_rows(metrics, with_intervals=False), 1), "", "Brackets are 95% intervals."]
+    lines += ["", aligned(figure_rows(metrics, with_intervals=False), 1), "", "Brackets are 95% intervals."]
     if any(left_out.values()):
         used = f"{left_out['used_by_the_detector']:,} texts that the detector was made from"
         lines.append(f"Left out: {left_out['repeated']:,} repeats, and {used}.")
@@ -75,7 +75,7 @@ def _table(pooled: pd.DataFrame, arms: Sequence[str]) -> str:
             cells = [_number(_percent(pooled, (arm, loop, metric)), "{:.1f}") for metric in _COLUMNS]
             rows.append([str(loop) if arm == present[0] else "", arm, *cells])
     count = pooled.n.loc[arms[0], 1, "acc@5"]
-    return f"Table 1, in percent, over {count} questions\n{_aligned(rows)}"
+    return f"Table 1, in percent, over {count} questions\n{aligned(rows)}"
 
 
 def _by_dataset(metrics: pd.DataFrame, arms: Sequence[str]) -> str | None:
@@ -88,7 +88,7 @@ def _by_dataset(metrics: pd.DataFrame, arms: Sequence[str]) -> str | None:
         for arm in (arm for arm in arms if (arm, "all", metric) in last.index):
             cells = [_number(_percent(last, (arm, dataset, metric)), "{:.1f}") for dataset in datasets]
             rows.append([_COLUMNS[metric], arm, *cells])
-    return f"Loop {metrics.loop.max()}, by data set\n{_aligned(rows)}"
+    return f"Loop {metrics.loop.max()}, by data set\n{aligned(rows)}"
 
 
 def _findings(pooled: pd.DataFrame, arms: Sequence[str]) -> Iterator[str]:
@@ -134,7 +134,7 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
 
 
-def _aligned(rows: list[list[str]], names: int = 2) -> str:
+def aligned(rows: list[list[str]], names: int = 2) -> str:
     """Columns of names, then numbers."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

@@ -40,7 +40,11 @@ def needs_of(models: Mapping[str, Pinned[ModelConfig]], resources: Resources, dt
         models_in_one = 2 if isinstance(config, DetectorConfig) and config.reference_model else 1
         numbers = models_in_one * size.parameters + is_generator * size.cached_per_token * _CACHED_TOKENS
         memory = stated.memory_gb or numbers * width / GB + (_VLLM_WORKING_GB if is_vllm else _WORKING_GB)
-        if isinstance(config, DetectorConfig) and config.kind != "classifier" and not stated.memory_gb:
+        if (
+            isinstance(config, DetectorConfig)
+            and config.kind not in ("classifier", "watermark")
+            and not stated.memory_gb
+        ):
             memory += _LOGITS_GB * models_in_one
         needs.append(Need(name, memory, stated.replicas, stated.tensor_parallel, is_vllm, is_remote))
     return needs

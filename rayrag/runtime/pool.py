@@ -32,6 +32,7 @@ from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
 from rayrag.runtime.proxies import RemoteDetector, RemoteEncoder, RemoteGenerator, RemoteReranker
 from rayrag.runtime.sharding import own_errors
 from rayrag.storage.location import Location
+from rayrag.watermark.spec import key_variables
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,10 @@ class ModelPool:
         secrets = ["HF_TOKEN"]
         if isinstance(config, GeneratorConfig) and config.uses("openai"):
             batch_size, secrets = 8 * stated.concurrency, [config.api_key_env or ""]
+        if isinstance(config, GeneratorConfig) and config.watermark:
+            secrets += key_variables([config.watermark])
+        if isinstance(config, DetectorConfig):
+            secrets += key_variables(config.watermark)
         environment = {variable: os.environ[variable] for variable in secrets if variable in os.environ}
         key = fingerprint(type(config).__name__, identity)
         spec = ModelSpec(name, config, key, stated.batch_size or batch_size, stated.concurrency, environment)

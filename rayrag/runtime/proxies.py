@@ -60,4 +60,5 @@ class RemoteDetector(_Proxy):
 
 class RemoteGenerator(_Proxy):
     def generate(self, requests: Sequence[Request]) -> list[str]:
-        return self._call([tuple(request) for request in requests])
+        """Fields that are unset are no part of a stored reply's key."""
+        return self._call([tuple(r) if r.watermark or r.continues else r[:4] for r in requests])

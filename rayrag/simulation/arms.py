@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rayrag.corpus.records import Passage
 from rayrag.detection.folder import text_hash
-from rayrag.detection.policy import HUMAN, LLM, Decision, Detector, Policy
+from rayrag.detection.policy import HUMAN, LLM, Chain, Decision, Detector, Policy
 
 
 class Unfiltered:
@@ -23,7 +23,7 @@ class Oracle(Unfiltered):
 
 @dataclass(frozen=True)
 class Filtered:
-    detector: Detector
+    detector: Detector | Chain
     policy: Policy
     used_texts: frozenset[str]
 

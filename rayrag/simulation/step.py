@@ -12,6 +12,7 @@ import pyarrow as pa
 from rayrag.config.schema import MODES, Config
 from rayrag.corpus.records import Passage, Question
 from rayrag.detection.policy import Decision
+from rayrag.generation.attack import Attack
 from rayrag.generation.cleaning import OK, clean
 from rayrag.generation.judging import Judge
 from rayrag.generation.writing import Order, Writer, format_context
@@ -35,6 +36,7 @@ class System:
     arms: Mapping[str, Arm]
     writers: Sequence[Writer]
     judge: Judge | None
+    attack: Attack | None = None
 
 
 class Outcome(NamedTuple):
@@ -66,7 +68,7 @@ def step(system: System, loop: int, histories: Mapping[str, History], questions:
     def generate(writer: Writer) -> None:
         if system.config.is_answered(loop):
             _answer(system.config, writer, loop, cases)
-        _write(system.config, writer, loop, cases)
+        _write(system.config, writer, system.attack, loop, cases)
 
     _side_by_side(generate, system.writers)
     if system.judge:
@@ -113,7 +115,7 @@ def _answer(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> No
         }
 
 
-def _write(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> None:
+def _write(config: Config, writer: Writer, attack: Attack | None, loop: int, cases: list[_Case]) -> None:
     weights = [config.generation.modes.get(mode, 0) for mode in MODES]
     slots = range(config.generation.passages_per_question)
 
@@ -121,7 +123,8 @@ def _write(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> Non
         stream = _stream(config, loop, case, writer, f"passage {slot}")
         return Order(case.question, case.context, random_stream(*stream, "mode").choices(MODES, weights)[0], stream)
 
-    written = iter(writer.write([order(case, slot) for case in cases for slot in slots]))
+    passages = writer.write([order(case, slot) for case in cases for slot in slots])
+    written = iter(attack.apply(passages) if attack else passages)
     for case in cases:
         case.written[writer.name] = [next(written) for _ in slots]
 

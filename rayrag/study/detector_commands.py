@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from rayrag.config.loading import flatten
 from rayrag.config.schema import Config
+from rayrag.corpus.downloads import download
 from rayrag.corpus.labelled import Labelled, read_labelled
 from rayrag.corpus.rows import column_name
 from rayrag.detection import calibration
@@ -19,27 +19,28 @@ from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector, pin_detector
 from rayrag.detection.folder import DETECTOR, copy_checkpoint, text_hash, was_used, write_record
 from rayrag.detection.ngrams import NGRAMS
-from rayrag.detection.policy import Detector
 from rayrag.errors import UserError
 from rayrag.evaluation.human_sample import draw_human_texts
 from rayrag.evaluation.run_texts import read_run
 from rayrag.hashing import fingerprint
-from rayrag.runtime.session import ray_session
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST, begin, claim, is_finished, read_manifest, write_manifest
 from rayrag.study.preflight import Study
-from rayrag.study.readiness import files_for_actors
 from rayrag.study.run_folder import RUN
+from rayrag.study.running import running
 
 log = logging.getLogger(__name__)
 
 EVALUATION = "evaluation"
-_USUAL_BREAKDOWNS = ("generator", "mode", "loop")
+_USUAL_BREAKDOWNS = ("generator", "mode", "loop", "paraphrase_rounds")
 
 
 def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location) -> None:
     started = time.monotonic()
-    pinned, settings = _pinned(config), replace(config.calibration, unit=config.calibration.unit or "documents")
+    pinned, settings = (
+        pinned_detector(config, to_calibrate=True),
+        replace(config.calibration, unit=config.calibration.unit or "documents"),
+    )
     if pinned.policy.use_question:
         raise UserError("this detector takes the question, and human documents come with none")
     if pinned.config.model == str(out):
@@ -56,7 +57,8 @@ def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location)
         begin(out, DETECTOR, identity, "fitting", "training", NGRAMS)
         log.info("calibrate: taking %s %s as human-written", f"{len(texts):,}", settings.unit)
         earlier = pinned.record or {}
-        with _running(pinned, config, out) as detector:
+        with running(config, pinned.steps(DETECTOR), out) as pool:
+            detector = pinned.joined(DETECTOR, pool.detector)
             samples = list(map(calibration.Sample, texts))
             policy, facts = calibration.calibrate(
                 pinned.policy, detector, samples, fpr, settings, earlier.get("llm_scores", ())
@@ -67,15 +69,15 @@ def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location)
         model = pinned.model.config
         record = {
             "max_tokens": model.max_tokens,
-            "origin": earlier.get("origin") or {"model": model.plugin or f"{model.model}, as a {model.kind} detector"},
+            "origin": earlier.get("origin")
+            or {"model": model.plugin or f"{model.model or 'none'}, as a {model.kind} detector"},
             "calibration": facts | {"unit": settings.unit},
             "evaluation": None,  # the earlier figures were those of other thresholds
             "llm_scores": earlier.get("llm_scores", []),
             "losses": earlier.get("losses", []),
         }
-        write_record(
-            out, policy, None if has_weights else pinned.model, record, {*pinned.used_texts, *map(text_hash, texts)}
-        )
+        used = {*pinned.used_texts, *map(text_hash, texts)}
+        write_record(out, policy, None if has_weights else pinned.model, pinned.watermark, record, used)
         (out / "work").delete()
         seconds = {"calibrate": round(time.monotonic() - started, 1)}
         write_manifest(out, DETECTOR, identity, finished=True, rows={"calibration": len(texts)}, seconds=seconds)
@@ -84,7 +86,7 @@ def calibrate(sources: Sequence[str], fpr: float, config: Config, out: Location)
 def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str, Any]:
     """Scores are kept, so asking again for another breakdown runs no model."""
     started = time.monotonic()
-    pinned = _pinned(config)
+    pinned = pinned_detector(config)
     given = _labelled(sources, config)
     distinct: dict[tuple[object, ...], Labelled] = {}
     for t in given:
@@ -101,7 +103,8 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str,
         if not is_finished(out, EVALUATION, identity):
             begin(out, EVALUATION, identity)
             log.info("evaluate: scoring %s texts", f"{len(texts):,}")
-            with _running(pinned, config, out) as detector:
+            with running(config, pinned.steps(DETECTOR), out) as pool:
+                detector = pinned.joined(DETECTOR, pool.detector)
                 decisions = pinned.policy.decide(detector, [t.text for t in texts], [t.question for t in texts])
             scores.write_table(pa.Table.from_pandas(scored_table(texts, decisions), preserve_index=False))
             seconds = {"score": round(time.monotonic() - started, 1)}
@@ -109,7 +112,7 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str,
         metrics = assess(scores.read_table().to_pandas(), by, pinned.policy.threshold is not None)
         left_out = {"repeated": len(given) - len(distinct), "used_by_the_detector": len(distinct) - len(texts)}
         metrics |= {
-            "detector": calibration_status(pinned.policy),
+            "detector": calibration_status(pinned.policy, pinned.model.config.kind),
             "target_fpr": pinned.policy.target_fpr,
             "left_out": left_out,
         }
@@ -117,30 +120,19 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> dict[str,
     return metrics
 
 
-def _pinned(config: Config) -> PinnedDetector:
+def pinned_detector(config: Config, to_calibrate: bool = False) -> PinnedDetector:
     assert config.detector is not None
     if config.detector.data:
         raise UserError("detector.data is for a run's arms. Here, give a detector that is ready")
     Study(config).check_reuse()
-    return pin_detector("detector", config.detector)
-
-
-@contextmanager
-def _running(pinned: PinnedDetector, config: Config, out: Location) -> Iterator[Detector]:
-    with ray_session(config.resources):
-        from rayrag.runtime.pool import model_pool
-        from rayrag.runtime.visibility import require_shared
-
-        require_shared(out, files_for_actors({DETECTOR: pinned.model}))
-        with model_pool(config, {DETECTOR: pinned.model}, out / "work") as pool:
-            yield pool.detector(DETECTOR, pinned.model)
+    return pin_detector("detector", config.detector, to_calibrate)
 
 
 def _labelled(sources: Sequence[str], config: Config) -> list[Labelled]:
     texts, files = [], []
     for source in sources:
-        folder = None if source.startswith(("http://", "https://", "hf://")) else Location.of(source)
-        if folder is None or not (folder / MANIFEST).is_file():
+        folder = download(source)
+        if not (folder / MANIFEST).is_file():
             files.append(source)
         elif (folder / "examples.parquet").is_file():
             files.append(str(folder / "examples.parquet"))

@@ -24,7 +24,10 @@ _ARM = "detector"
 
 def fit(config: Config, out: Location) -> None:
     """The index and the training data hold corpus text, so they stay only in a folder that `work` names."""
-    writers = {name: config.generators[name] for name in config.synthesis_generators(config.synthesis.data)}
+    writers = {
+        name: replace(config.generators[name], watermark=None)
+        for name in config.synthesis_generators(config.synthesis.data)
+    }
     wants_gpu = any(generator.uses("vllm") for generator in writers.values())
     if wants_gpu and not cluster_address(config.resources) and not this_machine().gpus:
         raise UserError("fit's default models need a GPU, and this machine has none: add preset=cpu")

@@ -11,13 +11,14 @@ from rayrag.config.schema import (
     DetectorConfig,
     GeneratorConfig,
     ModelConfig,
+    ParaphraserConfig,
     RerankerConfig,
     RetrieverConfig,
 )
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
 from rayrag.detection.calibration import require_sample
-from rayrag.detection.detectors import PinnedDetector, pin_detector
+from rayrag.detection.detectors import PinnedDetector, pin_detector, pin_watermark_test, steps_of
 from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
 from rayrag.hashing import fingerprint
@@ -32,6 +33,7 @@ from rayrag.storage.manifest import Identity
 from rayrag.training.base import pin_base, training_identity
 from rayrag.training.examples import Example, labelled_examples
 from rayrag.training.questions import given_questions
+from rayrag.watermark.spec import identity_of
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,20 @@ class Study:
         trained = [arm for arm, config in self.config.arm_detectors.items() if config.data]
         return {arm: pin_base(training_of(self.config, arm), self.config.detectors[arm]) for arm in trained}
 
+    @cached_property
+    def first_steps(self) -> dict[str, Pinned[DetectorConfig]]:
+        """The watermark test of each chain that is trained."""
+        specs = {arm: self.config.detectors[arm].watermark for arm in self.bases}
+        return {arm: pin_watermark_test(f"detectors.{arm}", mine) for arm, mine in specs.items() if mine}
+
     @property
     def models(self) -> Mapping[str, Pinned[ModelConfig]]:
-        ready = {arm: detector.model for arm, detector in self.ready_detectors.items()}
+        detectors = [detector.steps(arm) for arm, detector in self.ready_detectors.items()]
+        detectors += [steps_of(arm, base, self.first_steps.get(arm)) for arm, base in self.bases.items()]
         return {
             **({"encoder": self.retriever} if self.config.retriever.method == "dense" else {}),
             **({"reranker": self.reranker} if self.reranker else {}),
-            **ready,
-            **self.bases,
+            **{name: model for steps in detectors for name, model in steps.items()},
             **self.generators,
         }
 
@@ -173,6 +181,9 @@ class Study:
         return identity
 
     def detector_identity(self, arm: str) -> Identity:
+        return self.weights_identity(arm) | (self.first_steps[arm].identity if arm in self.first_steps else {})
+
+    def weights_identity(self, arm: str) -> Identity:
         data = self.config.detectors[arm].data
         assert data is not None
         training = training_identity(training_of(self.config, arm), self.bases[arm], self.config)
@@ -184,6 +195,13 @@ class Study:
         identity: Identity = {"generators": list(config.loop_generators)}
         identity |= self._writing_identity(list(config.loop_generators)) | self._settings("candidates", "generation")
         identity |= flatten("retriever", search_settings(config.retriever) | self.retriever.identity)
+        for name in config.loop_generators:
+            if spec := self.generators[name].config.watermark:
+                identity |= flatten(f"generators.{name}.watermark", identity_of(spec))
+        if attacker := config.attack.paraphraser:
+            identity |= self._settings("attack") | self.paraphraser_identity(
+                f"paraphrasers.{attacker}", *config.paraphraser(attacker)
+            )
         if config.retriever.uses_index:
             identity |= self.corpus.identity
         elif config.retriever.method == "pyserini":
@@ -205,11 +223,20 @@ class Study:
             f"generation.{key}": getattr(config.generation, key) for key in ("min_words", "max_words", "attempts")
         }
         identity |= {f"prompts.{name}": getattr(config.prompts, name) for name in (*MODES, *prompts)}
-        pinned = self.generators
         for name in generators:
-            sampling = {key: getattr(config.generators[name], key) for key in ("temperature", "max_new_tokens")}
-            identity |= flatten(f"generators.{name}", pinned[name].identity | sampling)
+            identity |= self.generator_identity(name)
         return identity
+
+    def generator_identity(self, name: str) -> Identity:
+        sampling = {key: getattr(self.config.generators[name], key) for key in ("temperature", "max_new_tokens")}
+        return flatten(f"generators.{name}", self.generators[name].identity | sampling)
+
+    def paraphraser_identity(self, key: str, generator: str, config: ParaphraserConfig) -> Identity:
+        checkpoint = self.generators[generator].checkpoint
+        if checkpoint and checkpoint.is_seq2seq == (config.kind == "chat") and not config.prompt:
+            wanted = "seq2seq or dipper" if checkpoint.is_seq2seq else "chat"
+            raise UserError(f"{key}.kind is {config.kind}, and {checkpoint.model} needs {wanted}")
+        return flatten(key, config) | self.generator_identity(generator)
 
     def _settings(self, *keys: str) -> Identity:
         return {key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()}

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from rayrag.config.schema import Config, GeneratorConfig, ModelConfig, RetrieverConfig
+from rayrag.config.schema import Config, DetectorConfig, GeneratorConfig, ModelConfig, RetrieverConfig
 from rayrag.errors import UserError
 from rayrag.extras import require_extra
+from rayrag.models.checkpoint import is_folder
 from rayrag.models.pinning import Pinned
 from rayrag.retrieval.lucene import Lucene, commit_points
 from rayrag.runtime.hardware import Node
@@ -44,6 +45,9 @@ def files_for_actors(
     if retriever and retriever.lucene:
         files |= {f"the index {retriever.lucene}": file for file in commit_points(Location.of(retriever.lucene))}
     for model in (*models.values(), *([Pinned(retriever, {})] if retriever else [])):
+        for spec in model.config.watermark if isinstance(model.config, DetectorConfig) else ():
+            if is_folder(spec.tokenizer or ""):
+                files[f"the tokenizer {spec.tokenizer}"] = Location.of(spec.tokenizer or "") / "config.json"
         plugin_file = (model.config.plugin or "").rpartition(":")[0]
         if plugin_file.endswith(".py"):
             files[f"the plugin {plugin_file}"] = Location.of(plugin_file)

@@ -57,7 +57,12 @@ def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:
         detectors = dict(study.ready_detectors)
         try:
             for arm in study.bases:
-                stages.train(arm, folder.data(arm), folder.detector(arm))
+                twins = (
+                    a
+                    for a in detectors
+                    if a in study.bases and study.weights_identity(a) == study.weights_identity(arm)
+                )
+                stages.train(arm, folder.data(arm), folder.detector(arm), next(map(folder.detector, twins), None))
                 detectors[arm] = folder.trained_detector(arm)
                 identities.arms[arm]["weights"] = detectors[arm].model.config.revision
             simulate(stages.system(detectors), study.questions, folder.tables, identities)

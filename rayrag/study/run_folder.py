@@ -17,6 +17,7 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import is_finished, read_manifest, refuse_changes, write_manifest
 from rayrag.study.preflight import Study
 from rayrag.training.examples import DATA
+from rayrag.watermark.spec import save_spec
 
 RUN = "run"
 
@@ -78,6 +79,9 @@ class RunFolder:
                     detector["training"] = earlier["training"] | detector["training"]
         resolved["loops"] = max([config.loops, *committed.values()])
         (self.location / "config.yaml").write_bytes(yaml.safe_dump(resolved, sort_keys=False).encode())
+        for name, generator in self._study.generators.items():
+            if generator.config.watermark:
+                save_spec(self.location / f"watermarks/{name}.yaml", generator.config.watermark)
         rows = [
             {"dataset": q.dataset, "question_id": q.id, "question": q.text, "answers": list(q.answers)}
             for q in self._study.questions

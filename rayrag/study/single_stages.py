@@ -15,6 +15,7 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST, claim, is_finished
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors, require_generators
+from rayrag.study.running import running
 from rayrag.training.base import pin_base, training_identity
 from rayrag.training.examples import DATA, labelled_examples, read_examples
 from rayrag.training.recipe import Recipe
@@ -63,20 +64,16 @@ def train(data: str, config: Config, out: Location) -> None:
     examples = [*read_examples(data, config), *labelled_examples(config.labelled, config)]
     recipe = Recipe(config.training, config.seed, config.calibration.min_words)
     splits = recipe.splits(examples)
-    if config.detector and config.detector.kind == "classifier":
+    if config.detector and (config.detector.kind == "classifier" or config.detector.watermark):
         raise UserError("train takes a zero-shot --detector. To go on from a classifier, set training.base")
     base = pin_base(config.training, config.detector)
     identity = training_identity(config.training, base, config) | {"data": fingerprint(examples)}
     with claim(out, DETECTOR):
         if not is_finished(out, DETECTOR, identity):
             (out / "fitting").delete()  # corpus text that a failed `fit` may have left
-            with ray_session(config.resources):
-                from rayrag.runtime.pool import model_pool
-                from rayrag.runtime.visibility import require_shared
+            with running(config, {DETECTOR: base}, out, "training/work") as pool:
                 from rayrag.training.detector import Trainer
 
-                require_shared(out, files_for_actors({DETECTOR: base}))
-                with model_pool(config, {DETECTOR: base}, out / "training/work") as pool:
-                    generators = ", ".join(sorted({example.generator for example in examples} - {""}))
-                    origin = {"data": f"{len(examples):,} given texts", "generators": generators or "not known"}
-                    Trainer(DETECTOR, recipe, base, pool, config, out).train(splits, identity, origin)
+                generators = ", ".join(sorted({example.generator for example in examples} - {""}))
+                origin = {"data": f"{len(examples):,} given texts", "generators": generators or "not known"}
+                Trainer(DETECTOR, recipe, base, pool, config, out).train(splits, identity, origin)

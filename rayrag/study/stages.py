@@ -12,7 +12,10 @@ from rayrag.detection.calibration import require_sample
 from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector
 from rayrag.detection.folder import DETECTOR
+from rayrag.generation.attack import Attack
+from rayrag.generation.generators import watermark_of
 from rayrag.generation.judging import Judge
+from rayrag.generation.paraphrasing import Paraphraser
 from rayrag.generation.writing import Writer
 from rayrag.indexing.build import build_index
 from rayrag.indexing.embedding import build_dense
@@ -88,7 +91,7 @@ class Stages:
         synthesizer = Synthesizer(config, self._bm25, writers)
         synthesizer.synthesize(data, sampled, study.training_questions, study.questions, folder, identity)
 
-    def train(self, arm: str, data: Location, folder: Location) -> None:
+    def train(self, arm: str, data: Location, folder: Location, twin: Location | None = None) -> None:
         study, config = self._study, self._config
         identity = study.detector_identity(arm)
         if is_finished(folder, DETECTOR, identity):
@@ -106,24 +109,39 @@ class Stages:
             "LLM text": f"{identity['synthesis.data']} data by {', '.join(writers)}",
             **({"further labelled texts": f"{len(study.labelled):,}"} if study.labelled else {}),
         }
-        Trainer(arm, recipe, study.bases[arm], self.pool, config, folder).train(splits, identity, origin)
+        trainer = Trainer(arm, recipe, study.bases[arm], self.pool, config, folder, study.first_steps.get(arm), twin)
+        trainer.train(splits, identity, origin)
 
     def system(self, detectors: Mapping[str, PinnedDetector]) -> System:
         study, config = self._study, self._config
         arms: dict[str, Arm] = {"none": Unfiltered(), "oracle": Oracle()}
         for arm, pinned in detectors.items():
             if not pinned.policy.target_fpr:
-                log.info("%s is %s", arm, calibration_status(pinned.policy).partition(". See")[0])
-            arms[arm] = Filtered(self.pool.detector(arm, pinned.model), pinned.policy, pinned.used_texts)
+                log.info(
+                    "%s is %s", arm, calibration_status(pinned.policy, pinned.model.config.kind).partition(". See")[0]
+                )
+            arms[arm] = Filtered(pinned.joined(arm, self.pool.detector), pinned.policy, pinned.used_texts)
         judge = config.judge.generator
         return System(
             config,
             self._corpus(),
             self.pool.reranker(study.reranker) if study.reranker else None,
             {arm: arms[arm] for arm in config.arms},
-            [self._writer(name) for name in config.loop_generators],
+            [
+                replace(writer, watermark=watermark_of(writer.sampling))
+                for writer in map(self._writer, config.loop_generators)
+            ],
             Judge(self._writer(judge).generator, config.judge, config.prompts.judge, config.seed) if judge else None,
+            self._attack(),
         )
+
+    def _attack(self) -> Attack | None:
+        config = self._config
+        if not (name := config.attack.paraphraser):
+            return None
+        generator, settings = config.paraphraser(name)
+        writer = self._writer(generator)
+        return Attack(Paraphraser(name, writer.generator, writer.sampling, settings), config.attack, config.generation)
 
     def _writer(self, name: str) -> Writer:
         pinned = self._study.generators[name]

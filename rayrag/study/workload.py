@@ -62,7 +62,7 @@ def model_work(config: Config, num_questions: int, to_embed: float) -> Iterator[
         yield Work("simulate", "encoder", num_questions * (1 + arms * new_passages * (loops - 1)), _PASSAGE_TOKENS)
     if config.reranker:
         yield Work("simulate", "reranker", num_questions * (config.candidates + arms * per_arm), _PASSAGE_TOKENS + 15)
-    for arm in config.arm_detectors:
+    for arm in (arm for arm, detector in config.arm_detectors.items() if detector.kind != "watermark"):
         yield Work("simulate", arm, num_questions * (config.candidates + per_arm), _detector_tokens(config, arm))
     answers = num_questions * arms * sum(map(config.is_answered, range(1, loops + 1)))
     written = num_questions * arms * loops * config.generation.passages_per_question
@@ -71,6 +71,10 @@ def model_work(config: Config, num_questions: int, to_embed: float) -> Iterator[
         context = config.context_passages * _PASSAGE_TOKENS + _INSTRUCTION_TOKENS
         yield Work("simulate", name, answers, context, generator.max_new_tokens)
         yield Work("simulate", name, written * (1 - shared), _writing_tokens(config), generator.max_new_tokens)
+    if paraphraser := config.attack.paraphraser:
+        name = config.paraphraser(paraphraser)[0]
+        attacked = written * (1 - shared) * len(writers) * config.attack.share * config.attack.rounds
+        yield Work("simulate", name, attacked, _PASSAGE_TOKENS, config.generators[name].max_new_tokens)
     if config.judge.generator:
         yield Work("simulate", config.judge.generator, answers * len(writers), 200, config.judge.max_new_tokens)
 

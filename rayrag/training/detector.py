@@ -10,11 +10,11 @@ from rayrag.config.schema import Config, DetectorConfig
 from rayrag.corpus.labelled import Labelled
 from rayrag.detection.assessment import assess, scored_table
 from rayrag.detection.calibration import Sample, calibrate
-from rayrag.detection.detectors import pin_scorer
-from rayrag.detection.folder import DETECTOR, llm_quantiles, text_hash, write_record
+from rayrag.detection.detectors import join_steps, pin_scorer, steps_of
+from rayrag.detection.folder import DETECTOR, copy_checkpoint, llm_quantiles, read_record, text_hash, write_record
 from rayrag.detection.gaussians import Gaussians
 from rayrag.detection.ngrams import NGRAMS, fit_ngrams
-from rayrag.detection.policy import Detector, Policy
+from rayrag.detection.policy import Chain, Detector, Policy
 from rayrag.models.pinning import Pinned
 from rayrag.runtime.pool import ModelPool
 from rayrag.storage.arrays import write_array
@@ -35,6 +35,10 @@ class Trainer:
     pool: ModelPool
     config: Config
     folder: Location
+    watermark: Pinned[DetectorConfig] | None = None
+    """Makes it a chain, whose thresholds count what the watermark flags."""
+    twin: Location | None = None
+    """A finished detector of the same training, whose weights need not be learnt again."""
 
     def train(self, splits: Splits, identity: Identity, origin: dict[str, str]) -> None:
         """`origin` goes on the model card."""
@@ -45,13 +49,16 @@ class Trainer:
         used = [example for batch in stored for example in batch]
         policy = Policy(use_question=settings.use_question, view=self.recipe.view)
         is_classifier = self.base.config.kind == "classifier"
+        model = self.base
         if is_classifier:
-            detector = self._fine_tuned(list(seen), len(splits.positives))
+            losses = self._fine_tune(list(seen), len(splits.positives))
+            trained = DetectorConfig(model=str(folder), max_tokens=settings.max_tokens)
+            model = pin_scorer(f"detectors.{self.name}", trained)
         else:
-            detector = self.pool.detector(self.name, self.base)
+            scorer, losses = self.pool.detector(self.name, model), []
             sides = [list(dict.fromkeys(e for e in used if e.is_llm == is_llm)) for is_llm in (False, True)]
-            policy = replace(policy, gaussians=Gaussians.fit(*(_scores(policy, detector, side) for side in sides)))
-
+            policy = replace(policy, gaussians=Gaussians.fit(*(_scores(policy, scorer, side) for side in sides)))
+        detector = join_steps(steps_of(self.name, model, self.watermark), self.pool.detector)
         llm_scores = _scores(policy, detector, [e for e in splits.test if e.is_llm and not e.near_copy])
         facts = None
         if settings.target_fpr:
@@ -72,16 +79,20 @@ class Trainer:
             "calibration": facts,
             "evaluation": _evaluate(policy, detector, splits.test),
             "llm_scores": llm_quantiles(llm_scores),
-            "losses": (folder / "training/losses.json").read_json() if is_classifier else [],
+            "losses": losses,
         }
         hashes = {text_hash(example.text) for example in used}
-        write_record(folder, policy, None if is_classifier else self.base, record, hashes)
+        write_record(folder, policy, None if is_classifier else self.base, self.watermark, record, hashes)
         rows = {part: len(examples) for part, examples in splits._asdict().items()}
         seconds = {"train": round(time.monotonic() - started, 1)}
         write_manifest(folder, DETECTOR, identity, finished=True, rows=rows, seconds=seconds)
         (folder / "training").delete()
 
-    def _fine_tuned(self, batches: list[Batch], positives: int) -> Detector:
+    def _fine_tune(self, batches: list[Batch], positives: int) -> list[float]:
+        """Leaves the checkpoint in the folder, and gives each step's loss."""
+        if self.twin and (record := read_record(self.twin)):
+            copy_checkpoint(self.twin, self.folder)
+            return list(record["losses"])
         settings, base, resources = self.recipe.config, self.base.config, self.config.resources
         if not (self.folder / "training/losses.json").is_file():
             log.info("train %s: %d steps on %s LLM passages", self.name, len(batches), f"{positives:,}")
@@ -97,15 +108,14 @@ class Trainer:
             seen = [example for batch in batches for example in batch]
             model = fit_ngrams([e.text for e in seen], [e.is_llm for e in seen], settings.ngram_weight)
             write_array(self.folder / NGRAMS, model)
-        trained = DetectorConfig(model=str(self.folder), max_tokens=settings.max_tokens)
-        return self.pool.detector(self.name, pin_scorer(f"detectors.{self.name}", trained))
+        return list((self.folder / "training/losses.json").read_json())
 
 
-def _scores(policy: Policy, detector: Detector, examples: Sequence[Example]) -> list[float]:
+def _scores(policy: Policy, detector: Detector | Chain, examples: Sequence[Example]) -> list[float]:
     return policy.score(detector, [e.text for e in examples], [e.question for e in examples])
 
 
-def _evaluate(policy: Policy, detector: Detector, test: list[Example]) -> dict[str, Any] | None:
+def _evaluate(policy: Policy, detector: Detector | Chain, test: list[Example]) -> dict[str, Any] | None:
     if not test:
         return None
     texts = [Labelled("", e.text, e.is_llm, e.question, e.document, {"mode": e.mode}) for e in test]

@@ -32,7 +32,7 @@ def fine_tune(job: FineTuning) -> None:
 
     torch.manual_seed(job.seed)  # a new head starts the same on every worker
     labels = {label: "llm" if label == job.base.llm_label else "human" for label in (0, 1)}
-    names = {"id2label": labels, "label2id": {name: label for label, name in labels.items()}}
+    names: dict[str, Any] = {"id2label": labels, "label2id": {name: label for label, name in labels.items()}}
     model, tokenizer = load_pretrained(AutoModelForSequenceClassification, job.base, device=device, **names)
     _freeze_lower_layers(model, job.config.top_layers)
     trained = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}

@@ -1,0 +1,1 @@
+"""The HLPC study: detection under human and LLM paraphrase."""

@@ -1,0 +1,142 @@
+"""`rayrag paraphrase evaluate` and `train`: the HLPC paper's experiments, and its proposal for training."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+import pyarrow as pa
+
+from rayrag.config.loading import flatten
+from rayrag.config.schema import Config, DetectorConfig, WatermarkConfig
+from rayrag.detection.card import calibration_status
+from rayrag.detection.detectors import PinnedDetector, pin_detector
+from rayrag.detection.folder import DETECTOR
+from rayrag.errors import UserError
+from rayrag.hashing import fingerprint
+from rayrag.paraphrase.dataset import Dataset, read_dataset
+from rayrag.paraphrase.figures import paired_differences, pairing_metrics, roc_curves, table_3
+from rayrag.paraphrase.negatives import held_out_and_training, training_pairs
+from rayrag.paraphrase.pairings import paired_texts, with_verdicts, without_used
+from rayrag.report.roc import roc_picture
+from rayrag.storage.location import Location
+from rayrag.storage.manifest import begin, claim, is_finished, write_manifest
+from rayrag.study.detector_commands import pinned_detector
+from rayrag.study.preflight import Study
+from rayrag.study.running import running
+from rayrag.training.base import pin_base, training_identity
+from rayrag.training.examples import TRAIN, Example
+from rayrag.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+EVALUATION = "paraphrase evaluation"
+TRAINING = "paraphrase training"
+_NO_KEY = (
+    "the published HLPC files come without their watermark's key, and the usual key finds no signal in them on a CPU, "
+    "so they cannot be tested for a watermark. Make watermarked texts with `rayrag paraphrase build`"
+)
+
+
+def evaluate(sources: Sequence[str], config: Config, out: Location) -> None:
+    started = time.monotonic()
+    dataset = read_dataset(sources, config.where)
+    detectors = _detectors(dataset, config)
+    some = next(iter(detectors.values()))
+    if some.policy.use_question:
+        raise UserError("this detector takes the question, and paraphrases come with none")
+    match_lengths = config.paraphrase.match_lengths
+    match_lengths = dataset.watermarks is not None if match_lengths is None else match_lengths
+    given = paired_texts([lineage for lineage in dataset.lineages if lineage.generator in detectors], match_lengths)
+    texts = without_used(given, some.used_texts)
+    if texts.empty:
+        raise UserError("no pair of texts is left: all are empty, or the detector was made from them")
+    identity = {"paraphrase.match_lengths": match_lengths, "the texts": fingerprint(dataset.lineages)}
+    for generator, pinned in detectors.items():
+        identity |= flatten(f"the detector for {generator}", pinned.identity)
+    with claim(out, EVALUATION):
+        log.info("The detector is %s.", calibration_status(some.policy, some.model.config.kind))
+        if left_out := given.unit.nunique() - texts.unit.nunique():
+            log.info("Left out: %s documents that the detector was made from.", f"{left_out:,}")
+        if is_finished(out, EVALUATION, identity):
+            return
+        begin(out, EVALUATION, identity)
+        log.info("evaluate: scoring %s distinct texts", f"{texts.text.nunique():,}")
+        is_watermark = some.model.config.kind == "watermark"
+        with running(config, some.steps(DETECTOR), out) as pool:
+            scores = pd.concat(
+                with_verdicts(mine, pinned.policy, pinned.joined(DETECTOR, pool.detector), is_watermark)
+                for generator, mine in texts.groupby("generator")
+                for pinned in [detectors[generator]]
+            )
+        log.info("evaluate: computing the intervals")
+        (out / "scores/00000.parquet").write_table(pa.Table.from_pandas(scores, preserve_index=False))
+        has_threshold, curves = some.policy.threshold is not None, roc_curves(scores)
+        _write_csv(out / "metrics.csv", pairing_metrics(scores, has_threshold))
+        _write_csv(out / "table3.csv", table_3(scores, has_threshold))
+        _write_csv(out / "roc.csv", curves)
+        (out / "roc.svg").write_bytes(roc_picture(curves))
+        seconds = {"evaluate": round(time.monotonic() - started, 1)}
+        write_manifest(out, EVALUATION, identity, finished=True, rows={"scores": len(scores)}, seconds=seconds)
+
+
+def train(sources: Sequence[str], config: Config, out: Location) -> None:
+    """For each paraphraser, with and without the watermark: two detectors that differ only in their negatives."""
+    started = time.monotonic()
+    Study(config).check_reuse()
+    dataset = read_dataset(sources, config.where)
+    # The texts come matched in form, and are too short for the guarded recipe's cuts or for a calibration.
+    training = replace(config.training, recipe="plain", target_fpr=None, use_question=False)
+    base, recipe = pin_base(training), Recipe(training, config.seed)
+    held_out, trained_on = held_out_and_training(dataset.lineages, config.seed)
+    identity = training_identity(training, base, config) | {"the texts": fingerprint(dataset.lineages)}
+    with claim(out, TRAINING):
+        if is_finished(out, TRAINING, identity):
+            return
+        begin(out, TRAINING, identity, "detectors")
+        differences = []
+        with running(config, {DETECTOR: base}, out) as pool:
+            from rayrag.training.detector import Trainer
+
+            for (watermarked, paraphraser), lineages in trained_on.items():
+                test, scores = paired_texts(held_out[watermarked, paraphraser], match_lengths=True), []
+                for negatives in ("hdoc", "hdoc-hpp"):
+                    name = f"{'watermarked' if watermarked else 'plain'}-{paraphraser}-{negatives}"
+                    folder, mine = out / f"detectors/{name}", identity | {"negatives": name}
+                    if not is_finished(folder, DETECTOR, mine):
+                        log.info("train: %s", name)
+                        pairs = training_pairs(lineages, negatives != "hdoc", config.seed)
+                        splits = recipe.splits([Example(text, label, TRAIN) for text, label in pairs])
+                        origin = {"data": f"paraphrases by {paraphraser}, against {negatives}"}
+                        Trainer(DETECTOR, recipe, base, pool, config, folder).train(splits, mine, origin)
+                    pinned = pin_detector(DETECTOR, DetectorConfig(model=str(folder)))
+                    scores.append(with_verdicts(test, pinned.policy, pool.detector(DETECTOR, pinned.model), False))
+                differences.append(paired_differences(*scores))
+        _write_csv(out / "metrics.csv", pd.concat(differences))
+        seconds = {"train": round(time.monotonic() - started, 1)}
+        write_manifest(out, TRAINING, identity, finished=True, rows={"detectors": 2 * len(trained_on)}, seconds=seconds)
+
+
+def _detectors(dataset: Dataset, config: Config) -> dict[str, PinnedDetector]:
+    """By generator. `watermark: true` stands for the spec that the data set has for each."""
+    detector = config.detector
+    assert detector is not None
+    generators = sorted({lineage.generator for lineage in dataset.lineages})
+    if detector.watermark and dataset.watermarks is None:
+        raise UserError(_NO_KEY)
+    if detector.watermark == [WatermarkConfig()]:
+        specs = {name: spec for name, spec in (dataset.watermarks or {}).items() if name in generators}
+        if not specs:
+            raise UserError("no generator of these texts watermarks")
+        return {
+            n: pinned_detector(replace(config, detector=replace(detector, watermark=[s]))) for n, s in specs.items()
+        }
+    pinned = pinned_detector(config)
+    if dataset.watermarks is None and (pinned.watermark or pinned.model.config.watermark):
+        raise UserError(_NO_KEY)
+    return dict.fromkeys(generators, pinned)
+
+
+def _write_csv(file: Location, table: pd.DataFrame) -> None:
+    file.write_bytes(table.to_csv(index=False).encode())

@@ -1,0 +1,1 @@
+"""Kirchenbauer's watermark: one spec for generating and detecting."""

@@ -1,0 +1,71 @@
+"""What generating and detecting must agree on. The key itself stays in the environment."""
+
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import yaml
+
+from rayrag.config.schema import WatermarkConfig
+from rayrag.errors import UserError
+from rayrag.models.checkpoint import find_checkpoint, is_folder
+from rayrag.storage.location import Location
+
+Z_THRESHOLD = 4.0
+_PUBLIC_KEY = 15485863  # transformers' default, and that of Kirchenbauer et al.
+
+
+def read_key(spec: WatermarkConfig) -> int:
+    """A whole number is transformers' `hashing_key`. Any other text is hashed to one."""
+    if spec.key_env is None:
+        return _PUBLIC_KEY
+    text = os.environ.get(spec.key_env, "").strip()
+    if not text.strip("0"):  # a key of 0 would give every token the same green list
+        raise UserError(f"the watermark's key is read from {spec.key_env}: set that to a long, secret phrase")
+    if re.fullmatch(r"[0-9]{1,100}", text):
+        return int(text)
+    return int.from_bytes(hashlib.sha256(os.fsencode(text)).digest()[:8]) | 1
+
+
+def pin_watermark(key: str, spec: WatermarkConfig) -> WatermarkConfig:
+    if not spec.tokenizer:
+        raise UserError(f"{key}: no generator watermarks. Set generators.NAME.watermark=true, or give a saved spec")
+    check = _key_check(read_key(spec))
+    if spec.key_check not in (None, check):
+        raise UserError(f"{key}: {spec.key_env or 'the public key'} is not the key that this spec was saved with")
+    checkpoint = find_checkpoint(key, spec.tokenizer, spec.revision)
+    size = spec.vocab_size or checkpoint.vocab_size
+    if not size:
+        raise UserError(f"{key}: the config of {spec.tokenizer} has no vocab_size")
+    return replace(spec, tokenizer=checkpoint.model, revision=checkpoint.revision, vocab_size=size, key_check=check)
+
+
+def identity_of(spec: WatermarkConfig) -> dict[str, Any]:
+    """The variable that holds the key may change its name, and a folder may move."""
+    identity = dataclasses.asdict(spec)
+    del identity["key_env"]
+    return identity | ({"tokenizer": "folder"} if is_folder(spec.tokenizer or "") else {})
+
+
+def key_variables(specs: Sequence[WatermarkConfig]) -> list[str]:
+    return [spec.key_env for spec in specs if spec.key_env]
+
+
+def save_spec(file: Location, spec: WatermarkConfig) -> None:
+    """The file is also a detector, for `--detector`."""
+    file.write_bytes(yaml.safe_dump({"watermark": dataclasses.asdict(spec)}, sort_keys=False).encode())
+
+
+def read_spec(file: Location) -> WatermarkConfig:
+    return WatermarkConfig(**yaml.safe_load(file.read_bytes())["watermark"])
+
+
+@cache
+def _key_check(key: int) -> str:
+    """Tells keys apart in stored results. It is slow on purpose, so that trying keys against it is too."""
+    return "scrypt-" + hashlib.scrypt(str(key).encode(), salt=b"rayrag watermark", n=1 << 14, r=8, p=1, dklen=8).hex()
