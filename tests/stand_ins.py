@@ -58,9 +58,18 @@ class Detector(_StandIn):
 
     def score(self, texts, questions=None):
         self.note(list(texts))
+        if failing := [text for text in texts if "unscorable" in text]:
+            raise ValueError(f"cannot score {failing[0]}")
         if "score" in self.options:
             return [float(self.options["score"])] * len(texts)
         return [zlib.crc32(text.encode()) / 2**32 * 0.55 + 0.35 * ("delve" in text) for text in texts]
+
+
+class WordDetector(Detector):
+    """Flags exactly the texts with the word delve."""
+
+    def score(self, texts, questions=None):
+        return [0.4 * score + 0.6 * ("delve" in text) for score, text in zip(super().score(texts), texts, strict=True)]
 
 
 class Encoder(_StandIn):

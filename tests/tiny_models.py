@@ -43,6 +43,19 @@ def save_tiny_models(folder, texts):
         "generator": transformers.LlamaForCausalLM(
             transformers.LlamaConfig(**size, bos_token_id=0, pad_token_id=1, eos_token_id=2, initializer_range=0.3)
         ),
+        "seq2seq": transformers.T5ForConditionalGeneration(
+            transformers.T5Config(
+                vocab_size=2000,
+                d_model=32,
+                d_ff=64,
+                d_kv=16,
+                num_layers=1,
+                num_heads=2,
+                pad_token_id=1,
+                eos_token_id=2,
+                decoder_start_token_id=1,
+            )
+        ),
     }
     for name, model in made.items():
         model.save_pretrained(folder / name)

@@ -115,6 +115,27 @@ def evaluate(options: Namespace, settings: list[str]) -> None:
     print(f"{evaluation_summary(evaluate(options.sources, config, out))}\nResults are in {options.out}")
 
 
+def scan(options: Namespace, settings: list[str]) -> None:
+    """Give every document of a corpus a verdict. Run again, it scores only new and edited text."""
+    config, out = _load(options, settings)
+    from rayrag.report.scan import scan_summary
+    from rayrag.study.scan import scan
+
+    print(f"{scan_summary(scan(options.sources, config, out))}\nResults are in {options.out}")
+
+
+def serve(options: Namespace, settings: list[str]) -> None:
+    """Serve the filter over HTTP: /v1/detect, /v1/filter and Cohere's /v2/rerank."""
+    if not 0 < options.port < 65536:
+        raise UserError("--port must lie between 1 and 65535")
+    from rayrag.config.loading import load_config
+
+    config = load_config(options.config, settings, options.detector)
+    from rayrag.study.serve import serve
+
+    serve(config, options.host, options.port)
+
+
 def paraphrase_build(options: Namespace, settings: list[str]) -> None:
     """Make a data set of human and LLM texts with their paraphrases, as in the HLPC paper."""
     options.config = f"paraphrase-{options.config}" if options.config in ("demo", "paper") else options.config

@@ -97,6 +97,16 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--detector", metavar="D", required=True, help=detector)
     sub.add_argument("--config", help=config)
 
+    sub = add(commands.scan, "documents/ --detector detector --out scan by=folder split=true", "DIR")
+    sub.add_argument("sources", metavar="SOURCE", nargs="+", help="corpus files, or folders of them")
+    sub.add_argument("--detector", metavar="D", required=True, help=detector)
+    sub.add_argument("--config", help=config)
+    sub = add(commands.serve, "--detector detector --port 8000 serve.replicas=2", None)
+    sub.add_argument("--detector", metavar="D", required=True, help=detector)
+    sub.add_argument("--port", type=int, default=8000, help="8000 by default")
+    sub.add_argument("--host", default="127.0.0.1", help="any but loopback needs a key in RAYRAG_API_KEY")
+    sub.add_argument("--config", help=config)
+
     about = "Study detection under human and LLM paraphrase, with watermarks."
     group = subparsers.add_parser("paraphrase", help=about, description=about)
     steps = group.add_subparsers(required=True, metavar="COMMAND")

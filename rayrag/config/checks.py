@@ -10,6 +10,7 @@ from rayrag.config.schema import (
     UNDETECTED_ARMS,
     Config,
     DetectorConfig,
+    FilterConfig,
     GeneratorConfig,
     ModelConfig,
     ParaphraserConfig,
@@ -37,7 +38,16 @@ def check_config(config: Config) -> None:
     _check_models(config)
     _check_prompts(config.prompts)
     _check_paraphrasing(config)
+    check_filter("filter.", config.filter)
+    _positive(config.serve, "serve.", *(name for name in _numbers(config.serve) if name != "cache_mb"))
+    _require(min(config.serve.cache_mb, config.quote) >= 0, "serve.cache_mb and quote cannot be negative")
+    _check_variable("serve.api_key_env", config.serve.api_key_env)
     check_training(config.training, "training")
+
+
+def check_filter(prefix: str, config: FilterConfig) -> None:
+    _one_of(f"{prefix}action", config.action, ("drop", "tag"))
+    _require(config.min_kept >= 0, f"{prefix}min_kept cannot be negative")
 
 
 def check_training(training: TrainingConfig, prefix: str) -> None:
@@ -150,10 +160,12 @@ def _check_models(config: Config) -> None:
         _check_detector(f"detectors.{name}", detector)
     if config.detector:
         _check_detector("detector", config.detector)
+        _require(config.detector.filter is None, "detector.filter is for a run's arms: here, set filter.*")
 
 
 def _check_detector(key: str, detector: DetectorConfig) -> None:
     _one_of(f"{key}.kind", detector.kind, ("classifier", "fast-detectgpt", "binoculars", "log-likelihood", "watermark"))
+    check_filter(f"{key}.filter.", detector.filter or FilterConfig())
     for spec in detector.watermark:
         _check_watermark(f"{key}.watermark", spec)
     if detector.kind == "watermark":
@@ -175,7 +187,7 @@ def _check_detector(key: str, detector: DetectorConfig) -> None:
         return
     for field, default in vars(DetectorConfig()).items():
         _require(
-            field in ("data", "training", "watermark") or getattr(detector, field) == default,
+            field in ("data", "training", "watermark", "filter") or getattr(detector, field) == default,
             f"{key}.{field} is for ready detectors, and this one is trained: see {key}.training",
         )
 

@@ -96,6 +96,12 @@ class GeneratorConfig(ModelConfig):
 
 
 @dataclass(frozen=True)
+class FilterConfig:
+    action: str = "drop"
+    min_kept: int = 0
+
+
+@dataclass(frozen=True)
 class DetectorConfig(ModelConfig):
     """A ready detector (`model` or `plugin`), or one that the run trains (`data`).
 
@@ -112,6 +118,8 @@ class DetectorConfig(ModelConfig):
     data: str | None = None
     training: dict[str, Any] = field(default_factory=dict)
     watermark: list[WatermarkConfig] = field(default_factory=list)
+    filter: FilterConfig | None = None
+    """An arm's own, in place of the run's."""
 
 
 @dataclass(frozen=True)
@@ -256,6 +264,18 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class ServeConfig:
+    replicas: int = 1
+    api_key_env: str = "RAYRAG_API_KEY"
+    max_body_mb: float = 4
+    max_documents: int = 1000
+    max_characters: int = 100_000
+    max_requests: int = 32
+    timeout_seconds: float = 60
+    cache_mb: float = 64
+
+
+@dataclass(frozen=True)
 class ModelResources:
     replicas: int | None = None
     batch_size: int | None = None
@@ -324,6 +344,10 @@ class Config:
     detector: DetectorConfig | None = None
     by: list[str] | None = None
     work: str | None = None
+    filter: FilterConfig = field(default_factory=FilterConfig)
+    split: bool = False
+    quote: int = 0
+    serve: ServeConfig = field(default_factory=ServeConfig)
     resources: Resources = field(default_factory=Resources)
     stated_index: list[str] = field(default_factory=list)
     """Set by the loader: the keys of `index` that were given, which a finished index must agree with."""
@@ -339,6 +363,9 @@ class Config:
         first = self.synthesis.generator or next(iter(self.generators))
         takes_all = data == "mixed" and not self.synthesis.generator
         return list(dict.fromkeys([first, *(self.loop_generators if takes_all else ())]))
+
+    def filter_of(self, arm: str) -> FilterConfig:
+        return (self.detectors[arm].filter if arm in self.detectors else None) or self.filter
 
     def paraphraser(self, name: str) -> tuple[str, ParaphraserConfig]:
         """Its generator's name, and its settings."""

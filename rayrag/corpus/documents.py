@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,26 +28,47 @@ def read_documents(files: Sequence[Location], where: str | None = None) -> Itera
         yield from map(Document, *table.to_pydict().values())
 
 
+class Part(NamedTuple):
+    """Consecutive documents."""
+
+    documents: pa.Table
+    """With the schema DOCUMENTS."""
+    file: Location | None = None
+    batch: Batch | None = None
+    """Their rows, if the file has columns."""
+    chosen: Array | None = None
+    """By `where`, if there is one."""
+    first: int = 1
+    """The first one's position in the corpus."""
+
+
 def read_document_tables(files: Sequence[Location], where: str | None = None) -> Iterator[pa.Table]:
-    """Tables with the schema DOCUMENTS. A document without an id gets its position in the corpus, from 1."""
+    for part in read_parts(files, where):
+        yield part.documents if part.chosen is None else part.documents.filter(part.chosen)
+
+
+def read_parts(files: Sequence[Location], where: str | None = None) -> Iterator[Part]:
+    """A document without an id gets its position in the corpus, from 1."""
     position = 1
-    for table, chosen in _tables(files, Selection(where) if where else None):
+    for part in _parts(files, Selection(where) if where else None):
+        table = part.documents
         positions = pa.array(np.arange(position, position + len(table))).cast(pa.large_string())
+        ids = pc.if_else(pc.equal(table["id"], ""), positions, table["id"])
+        yield part._replace(documents=table.set_column(0, "id", ids), first=position)
         position += len(table)
-        table = table.set_column(0, "id", pc.if_else(pc.equal(table["id"], ""), positions, table["id"]))
-        yield table if chosen is None else table.filter(chosen)
 
 
-def _tables(files: Sequence[Location], selection: Selection | None) -> Iterator[tuple[pa.Table, Array | None]]:
+def _parts(files: Sequence[Location], selection: Selection | None) -> Iterator[Part]:
     for has_columns, some in itertools.groupby(files, lambda file: format_of(file) in TABLE_FORMATS):
         if has_columns:
-            for batch in (batch for file in some for batch in read_batches(file, _TEXT)):
-                yield _documents(batch), selection.chosen(batch) if selection else None
+            for file in some:
+                for batch in read_batches(file, _TEXT):
+                    yield Part(_documents(batch), file, batch, selection.chosen(batch) if selection else None)
         elif selection:
             raise UserError(f"where= needs columns, and {next(some)} has none")
         else:
             for documents in grouped((len(document.text), document) for file in some for document in _whole(file)):
-                yield table_of(documents, DOCUMENTS), None
+                yield Part(table_of(documents, DOCUMENTS))
 
 
 def _whole(file: Location) -> Iterator[Document]:

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import IO, Any, TypeVar
 
 import pyarrow as pa
@@ -33,6 +33,8 @@ class Row:
     file: Location
     place: str
     cells: dict[str, Any]
+    original: Callable[[], Any] = dict
+    """A JSON object with its own names and numbers."""
 
     def get(self, names: Sequence[str]) -> Any:
         return next((self.cells[name] for name in names if self.cells.get(name) is not None), None)
@@ -59,6 +61,8 @@ class Batch:
     size: int
     column: Callable[[str], Sequence[Any] | pa.Array | None]
     row: Callable[[int], Row]
+    original: Callable[[], pa.Table | list[dict[str, Any]]] = list
+    """The rows under the file's own column names: JSON as objects, and all else as a table."""
 
     def text(self, names: Sequence[str]) -> pa.Array:
         """As Row.text, but null where a row has none of the columns."""
@@ -97,7 +101,7 @@ def read_batches(
         if kind == "parquet":
             first = 1
             for columns in pq.ParquetFile(stream, pre_buffer=False).iter_batches(_BATCH_ROWS, use_threads=False):
-                yield _arrow_batch(file, first, columns.rename_columns(list(map(column_name, columns.schema.names))))
+                yield _arrow_batch(file, first, columns)
                 first += len(columns)
             return
         lines = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
@@ -126,31 +130,44 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def _arrow_batch(file: Location, first: int, columns: pa.RecordBatch) -> Batch:
+def _arrow_batch(file: Location, first: int, given: pa.RecordBatch) -> Batch:
+    columns = given.rename_columns(list(map(column_name, given.schema.names)))
     by_name = dict(zip(columns.schema.names, columns.columns, strict=True))
     records = cache(columns.to_pylist)
-    return Batch(len(columns), by_name.get, lambda at: Row(file, f"row {first + at}", records()[at]))
+    return Batch(
+        len(columns), by_name.get, lambda at: Row(file, f"row {first + at}", records()[at]), lambda: pa.table(given)
+    )
 
 
 def _object_batch(rows: list[Row]) -> Batch:
     names = set().union(*(row.cells for row in rows))
     return Batch(
-        len(rows), lambda name: [row.cells.get(name) for row in rows] if name in names else None, rows.__getitem__
+        len(rows),
+        lambda name: [row.cells.get(name) for row in rows] if name in names else None,
+        rows.__getitem__,
+        lambda: [row.original() for row in rows],
     )
 
 
-def _cell_batch(file: Location, header: list[str], lines: list[tuple[int, list[str]]]) -> Batch:
+def _cell_batch(file: Location, typed: list[str], lines: list[tuple[int, list[str]]]) -> Batch:
+    header = list(map(column_name, typed))
     numbers, cells = zip(*lines, strict=True)
     columns = dict(zip(header, zip(*cells, strict=False), strict=False))
-    return Batch(
-        len(lines), columns.get, lambda at: Row(file, f"line {numbers[at]}", dict(zip(header, cells[at], strict=False)))
-    )
+
+    def original() -> pa.Table:
+        names = [name.strip() or f"column {at + 1}" for at, name in enumerate(typed)]
+        return pa.table({name: [row[at] if at < len(row) else "" for row in cells] for at, name in enumerate(names)})
+
+    def row(at: int) -> Row:
+        return Row(file, f"line {numbers[at]}", dict(zip(header, cells[at], strict=False)))
+
+    return Batch(len(lines), columns.get, row, original)
 
 
-def _object(file: Location, place: str, record: Any) -> Row:
+def _object(file: Location, place: str, record: Any, original: Callable[[], Any]) -> Row:
     if not isinstance(record, dict):
         raise UserError(f"{file}, {place}: expected an object with named fields")
-    return Row(file, place, {column_name(name): value for name, value in record.items()})
+    return Row(file, place, {column_name(name): value for name, value in record.items()}, original)
 
 
 def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
@@ -168,11 +185,17 @@ def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
     for number, line in filled:
         is_spread_out = line.lstrip().startswith("{") and not line.endswith("}") and is_whole_file
         if line.lstrip().startswith("[") or is_spread_out:
-            whole = decode(number, f"{line}\n{lines.read()}")
-            items = enumerate([whole] if is_spread_out else whole, 1)
-            yield from ((0, _object(file, f"item {at}", item)) for at, item in items)
+            whole = f"{line}\n{lines.read()}"
+            items = decode(number, whole)
+            originals = cache(partial(json.loads, f"[{whole}]" if is_spread_out else whole))
+            for at, item in enumerate([items] if is_spread_out else items):
+                yield 0, _object(file, f"item {at + 1}", item, partial(_nth, originals, at))
         else:
-            yield len(line), _object(file, f"line {number}", decode(number, line))
+            yield len(line), _object(file, f"line {number}", decode(number, line), partial(json.loads, line))
+
+
+def _nth(items: Callable[[], list[Any]], at: int) -> Any:
+    return items()[at]
 
 
 def _delimited(
@@ -182,7 +205,8 @@ def _delimited(
     head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(head).strip():
         return
-    skipped, delimiter, header = _find_header(file, head, key_names, headerless)
+    skipped, delimiter, typed = _find_header(file, head, key_names, headerless)
+    header = list(map(column_name, typed))
     body: Iterable[str] = itertools.chain(head[skipped:], lines)
     if bare_quotes and delimiter == "\t":
         body = (_BARE_CELL.sub(_quoted, line) if '"' in line else line for line in body)
@@ -212,7 +236,7 @@ def _delimited(
             raise UserError(f"{file}, line {line}: {cause}") from None
 
     for group in grouped(numbered()):
-        yield _cell_batch(file, header, group)
+        yield _cell_batch(file, typed, group)
 
 
 def _quoted(cell: re.Match[str]) -> str:
@@ -228,8 +252,8 @@ def _find_header(
     file: Location, head: list[str], key_names: Sequence[str], headerless: Sequence[str]
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(head, 1):
-        splits = {d: [column_name(c) for c in next(csv.reader([line], delimiter=d), [])] for d in _DELIMITERS}
-        usable = [delimiter for delimiter, names in splits.items() if set(names) & set(key_names)]
+        splits = {d: next(csv.reader([line], delimiter=d), []) for d in _DELIMITERS}
+        usable = [delimiter for delimiter, names in splits.items() if set(map(column_name, names)) & set(key_names)]
         if usable:
             delimiter = max(usable, key=lambda d: len(splits[d]))
             return number, delimiter, splits[delimiter]

@@ -63,7 +63,7 @@ class Selection:
         """A row whose cell is empty meets no condition."""
         chosen = np.ones(batch.size, bool)
         for condition in self._conditions:
-            cells = _cells(batch, condition.column)
+            cells = cells_of(batch, condition.column)
             if cells is None and condition.column not in self._seen:
                 known = ", ".join(batch.row(0).cells)
                 raise batch.row(0).error(f"where= names the column {condition.column}, which is not among {known}")
@@ -80,7 +80,7 @@ class Selection:
         return chosen
 
 
-def _cells(batch: Batch, column: str) -> list[str] | None:
+def cells_of(batch: Batch, column: str) -> list[str] | None:
     """`metadata.date` reaches into a nested object."""
     outer, _, inner = column.partition(".")
     if batch.column(column) is not None:

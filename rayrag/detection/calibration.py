@@ -11,13 +11,15 @@ import numpy as np
 
 from rayrag.config.schema import CalibrationConfig
 from rayrag.detection.contamination import suspected_llm_text
+from rayrag.detection.language import is_english
 from rayrag.detection.policy import Chain, Detector, Policy
 from rayrag.detection.windows import excerpt
 from rayrag.errors import UserError
 from rayrag.hashing import random_stream
 from rayrag.watermark.spec import Z_THRESHOLD
 
-_RAW_WINDOW_WORDS = 300  # what 512 tokens hold of ordinary English, with room to spare
+RAW_WINDOW_WORDS = 300  # what 512 tokens hold of ordinary English, with room to spare
+_MOSTLY = 0.9
 _SHORT_EDGES = (30, 50, 80)
 _LONG_EDGES_IN_WINDOWS = (1, 3, 10, 30)
 _FALSE_ALARMS_PER_BAND = 5  # a band with too few texts is filled up until it expects this many
@@ -57,7 +59,7 @@ def calibrate(
     """The calibrated policy, and the facts of its calibration. `llm_scores` are those of known LLM text."""
     long_enough = [sample for sample in human if sample.words >= config.min_words]
     require_sample(len(long_enough), fpr)
-    window = policy.view.max_words if policy.view else config.window_words or _RAW_WINDOW_WORDS
+    window = policy.view.max_words if policy.view else config.window_words or RAW_WINDOW_WORDS
     longest = _edges(long_enough, window, fpr, config)[-1]
     reach = np.quantile([math.ceil(s.words / window) for s in long_enough if s.words >= longest], 0.9, method="lower")
     policy = replace(policy, target_fpr=fpr, min_words=config.min_words, window_words=window, reach=int(reach))
@@ -89,7 +91,8 @@ def calibrate(
         "set_aside": len(set_aside),
         "bands": bands,
     }
-    policy = replace(policy, set_aside=len(set_aside) / len(scores))
+    english_only = sum(is_english(sample.text) for sample in samples) >= _MOSTLY * len(samples)
+    policy = replace(policy, set_aside=len(set_aside) / len(scores), english_only=english_only)
     return replace(policy, threshold=bands[-1]["threshold"], shorter=shorter), facts
 
 

@@ -35,6 +35,8 @@ class PinnedDetector:
     @property
     def identity(self) -> dict[str, Any]:
         policy = self.policy.to_record()
+        if not policy["english_only"]:  # so that runs stored without this field still resume
+            del policy["english_only"]
         first_step = self.watermark.identity if self.watermark else {}
         return self.model.identity | first_step | policy | {"shorter": list(map(list, policy["shorter"]))}
 
@@ -68,7 +70,7 @@ def pin_watermark_test(key: str, specs: Sequence[WatermarkConfig]) -> Pinned[Det
 def pin_scorer(key: str, config: DetectorConfig) -> Pinned[DetectorConfig]:
     if config.kind == "watermark":
         return pin_watermark_test(key, config.watermark)
-    config = replace(config, watermark=[])
+    config = replace(config, watermark=[], filter=None)
     pinned = pin(key, config, "max_tokens")
     if pinned.checkpoint is None:
         return pinned
@@ -105,11 +107,13 @@ def pin_detector(key: str, config: DetectorConfig, to_calibrate: bool = False) -
             0.5 if config.kind == "classifier" else _BINOCULARS.get(pair) if config.kind == "binoculars" else None
         )
         # An inferred label is not written down: it would pass for a stated one if the model were replaced.
-        given = replace(model.config, llm_label=config.llm_label, watermark=config.watermark)
+        given = replace(model.config, llm_label=config.llm_label, watermark=config.watermark, filter=config.filter)
         pinned = PinnedDetector(given, model, Policy(threshold, takes_question(config.model or "")))
     policy = pinned.policy
     if config.threshold is not None:
-        policy = replace(policy, threshold=config.threshold, shorter=(), target_fpr=None, min_words=0)
+        policy = replace(
+            policy, threshold=config.threshold, shorter=(), target_fpr=None, min_words=0, english_only=False
+        )
     if config.use_question is not None:
         policy = replace(policy, use_question=config.use_question)
     pinned = replace(pinned, policy=policy)

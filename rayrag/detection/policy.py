@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, cast
 
 from rayrag.detection.gaussians import Gaussians
+from rayrag.detection.language import is_english
 from rayrag.detection.view import TextView
 from rayrag.detection.windows import Span, windows
 from rayrag.errors import StageError
@@ -60,6 +61,7 @@ class Policy:
     window_words: int | None = None
     reach: int = 1
     """The number of windows that calibration covers."""
+    english_only: bool = False
 
     def score(self, detector: Detector | Chain, texts: Sequence[str], questions: Sequence[str]) -> list[float]:
         return [cast(float, decision.llm_score) for decision in self.decide(detector, texts, questions)]
@@ -81,7 +83,7 @@ class Policy:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Policy":
-        values = {field.name: record[field.name] for field in dataclasses.fields(cls)}
+        values = {field.name: record[field.name] for field in dataclasses.fields(cls) if field.name in record}
         values["view"] = record["view"] and TextView(**record["view"])
         values["gaussians"] = record["gaussians"] and Gaussians(**record["gaussians"])
         values["shorter"] = tuple(map(tuple, record["shorter"]))
@@ -98,7 +100,9 @@ class Policy:
         seen = [text[start:end] for text, mine in zip(texts, spans, strict=True) for start, end in mine]
         asked = [q for q, mine in zip(questions, spans, strict=True) for _ in mine] if self.use_question else None
         scores = detector.score(list(map(self.view.of, seen)) if self.view else seen, asked) if seen else []
-        if not all(map(math.isfinite, scores)):
+        if len(scores) != len(seen):
+            raise StageError(f"a detector gave {len(scores)} scores for {len(seen)} texts")
+        if not all(map(math.isfinite, scores := list(map(float, scores)))):
             raise StageError("a detector gave a score that is not a finite number")
         remaining = map(self.gaussians.probability, scores) if self.gaussians else iter(scores)
         return [list(zip(mine, itertools.islice(remaining, len(mine)), strict=True)) for mine in spans]
@@ -120,6 +124,9 @@ class Policy:
             return Decision(score, ABSTAIN, "never calibrated: no threshold")
         if words < self.min_words:
             return Decision(score, ABSTAIN, f"under {self.min_words} words")
+        # The view undoes letters that were swapped for look-alikes.
+        if self.english_only and not is_english(text) and not is_english(TextView(words).of(text)):
+            return Decision(score, ABSTAIN, "not English prose")
         spans = tuple(span for span, high in scored if high > threshold) if self._window else ()
         kind = "the threshold" if self.target_fpr else "an uncalibrated threshold"
         if score > threshold:

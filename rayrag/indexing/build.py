@@ -21,6 +21,7 @@ from rayrag.errors import UserError
 from rayrag.indexing.source import CorpusSource
 from rayrag.retrieval.analyzer import Analyzer
 from rayrag.retrieval.index import INDEX, SHARD_FOLDERS, passages_file, write_shard
+from rayrag.runtime.data_pool import streamed
 from rayrag.runtime.session import collect_garbage_rarely
 from rayrag.runtime.sharding import own_errors
 from rayrag.runtime.watchdog import watchdog
@@ -52,18 +53,8 @@ def build_index(corpus: CorpusSource, config: Config, folder: Location) -> None:
             lists = [pa.LargeListArray.from_arrays([0, len(todo)], column.combine_chunks()) for column in todo.columns]
             yield pa.table([[shard], *lists], names=["shard", *DOCUMENTS.names])
 
-    # One row is one shard. Reading reserves no CPU, which also keeps Ray from fusing it with the writing.
-    # It is done on the driver's node, the only one that is sure to have the files.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    context = ray.data.DataContext.get_current().copy()
-    context.target_max_block_size = 1
-    # Otherwise the reader runs ahead until Ray's object store, a third of the RAM, is full.
-    waiting = _WAITING_SHARDS_PER_CPU * _SHARD_BYTES * ray.cluster_resources().get("CPU", 1)
-    limit = min(waiting, ray.cluster_resources()["object_store_memory"] / 2)
-    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=limit)
-    with ray.data.DataContext.current(context):
-        dataset = ray.data.from_arrow(pa.table({"start": [0]}))
-    dataset = dataset.map_batches(read_corpus, batch_size=None, batch_format="pyarrow", num_cpus=0, label_selector=here)
+    # One row is one shard.
+    dataset = streamed(read_corpus, _WAITING_SHARDS_PER_CPU * _SHARD_BYTES * ray.cluster_resources().get("CPU", 1))
     write = partial(_write_shards, folder=folder, config=config.index)
     dataset = dataset.map_batches(write, batch_size=None, batch_format="pyarrow", num_cpus=1)
     dataset.set_name("index")

@@ -22,10 +22,9 @@ from rayrag.retrieval.protocols import Encoder
 from rayrag.retrieval.retrievers import RetrieverSpec
 from rayrag.retrieval.vectors import map_vectors, vectors_file
 from rayrag.runtime.cluster import cluster_nodes, require_cuda
-from rayrag.runtime.hardware import Node
+from rayrag.runtime.data_pool import pool_of
 from rayrag.runtime.needs import common_dtype
 from rayrag.runtime.progress import Progress
-from rayrag.runtime.session import worker_environment
 from rayrag.runtime.shard_actor import use_threads
 from rayrag.runtime.sharding import own_errors
 from rayrag.runtime.watchdog import watchdog
@@ -34,8 +33,6 @@ from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, write_manifest
 
 log = logging.getLogger(__name__)
-
-_THREADS_PER_ENCODER = 4
 
 
 def build_dense(spec: RetrieverSpec, resources: Resources) -> None:
@@ -65,22 +62,13 @@ def _embed(spec: RetrieverSpec, index: Index, folder: Location, resources: Resou
         nodes = cluster_nodes()
         require_cuda(nodes)
         config = replace(spec.config, dtype=common_dtype(nodes)) if spec.config.dtype == "auto" else spec.config
-        count, threads, options = _pool(nodes)
+        count, threads, options = pool_of(nodes)
         options["compute"] = ray.data.ActorPoolStrategy(min_size=1, max_size=min(count, len(todo)))
         options["fn_constructor_args"] = config, index.folder, folder, threads, os.environ.get("HF_TOKEN")
         _run("embed", "piece", _Embedder, todo, resources, **options)
     join = partial(_join_pieces, folder, groups)
     _run("join vectors", "shard", _for_each(join), [(shard,) for shard in shards], resources, num_cpus=1)
     (folder / "pieces").delete()
-
-
-def _pool(nodes: Sequence[Node]) -> tuple[int, int, dict[str, Any]]:
-    """How many encoders, with how many threads, and what each reserves."""
-    gpus = sum(node.gpus for node in nodes)
-    threads = min(_THREADS_PER_ENCODER, *(node.cpus for node in nodes if node.cpus))
-    reserved = {"num_gpus": 1, "num_cpus": 0} if gpus else {"num_cpus": threads}
-    count = gpus or sum(node.cpus // threads for node in nodes)
-    return count, threads, reserved | {"runtime_env": {"env_vars": worker_environment(bool(gpus))}}
 
 
 class _Embedder:

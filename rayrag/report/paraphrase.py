@@ -6,6 +6,7 @@ from rayrag.report.terminal import aligned
 from rayrag.storage.location import Location
 
 _METRICS = {"auroc": "AUROC", "tpr_at_1_fpr": "TPR at 1% FPR", "accuracy": "Accuracy"}
+_NAMES = ("source", "generator", "paraphraser")
 _BRACKETS = "Brackets are 95% intervals over human documents."
 
 
@@ -44,7 +45,8 @@ def negatives_summary(folder: Location) -> str:
 
 def _read(file: Location) -> pd.DataFrame:
     with file.open() as stream:
-        return pd.read_csv(stream, converters=dict.fromkeys(["source", "generator", "paraphraser"], str))
+        table = pd.read_csv(stream, dtype=dict.fromkeys(_NAMES, str), keep_default_na=False, na_values=[""])
+    return table.fillna(dict.fromkeys(_NAMES, ""))
 
 
 def _estimate(value: float, low: float, high: float) -> str:

@@ -30,7 +30,6 @@ class ModelSpec:
     batch_size: int
     concurrency: int
     environment: dict[str, str] = field(repr=False)
-    """Keys that the driver has. They travel in memory only: a runtime environment would show in the dashboard."""
 
 
 class Output(NamedTuple):

@@ -1,7 +1,6 @@
 """The driver's handle on the models of one command."""
 
 import logging
-import os
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
@@ -23,6 +22,7 @@ from rayrag.config.schema import (
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.models.pinning import Pinned
+from rayrag.models.secrets import secrets_of
 from rayrag.runtime.broker import Broker, Tally
 from rayrag.runtime.cluster import cluster_nodes, on_node, require_cuda
 from rayrag.runtime.model_actor import ModelSpec
@@ -32,7 +32,6 @@ from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
 from rayrag.runtime.proxies import RemoteDetector, RemoteEncoder, RemoteGenerator, RemoteReranker
 from rayrag.runtime.sharding import own_errors
 from rayrag.storage.location import Location
-from rayrag.watermark.spec import key_variables
 
 log = logging.getLogger(__name__)
 
@@ -93,16 +92,10 @@ class ModelPool:
             config, identity = replace(config, dtype=self.dtype), identity | {"dtype": self.dtype}
         stated = self._config.resources.of(name)
         batch_size = _BATCH_SIZES[isinstance(config, GeneratorConfig), self.on_gpus]
-        secrets = ["HF_TOKEN"]
         if isinstance(config, GeneratorConfig) and config.uses("openai"):
-            batch_size, secrets = 8 * stated.concurrency, [config.api_key_env or ""]
-        if isinstance(config, GeneratorConfig) and config.watermark:
-            secrets += key_variables([config.watermark])
-        if isinstance(config, DetectorConfig):
-            secrets += key_variables(config.watermark)
-        environment = {variable: os.environ[variable] for variable in secrets if variable in os.environ}
+            batch_size = 8 * stated.concurrency
         key = fingerprint(type(config).__name__, identity)
-        spec = ModelSpec(name, config, key, stated.batch_size or batch_size, stated.concurrency, environment)
+        spec = ModelSpec(name, config, key, stated.batch_size or batch_size, stated.concurrency, secrets_of(config))
         return self._broker, spec, self._config.reuse
 
 

@@ -8,13 +8,13 @@ from rayrag.runtime.cluster import live_nodes, on_every_node
 from rayrag.storage.location import Location
 
 
-def require_shared(out: Location, inputs: Mapping[str, Location]) -> None:
-    """`inputs`: files that actors read, by the setting that names them."""
+def require_shared(out: Location | None, inputs: Mapping[str, Location]) -> None:
+    """`inputs`: files that actors read, by the setting that names them. `out` is None if only the driver writes."""
     nodes = live_nodes()
     if len(nodes) == 1:
         return
-    probe = out / f".probe-{uuid.uuid4().hex}"
-    files = {f"--out {out}": probe, **inputs}
+    probes = {f"--out {out}": out / f".probe-{uuid.uuid4().hex}"} if out else {}
+    files = {**probes, **inputs}
 
     def unseen() -> list[str]:
         try:
@@ -22,11 +22,13 @@ def require_shared(out: Location, inputs: Mapping[str, Location]) -> None:
         except OSError as error:
             return [f"the storage ({error})"]
 
-    probe.write_bytes(b"")
+    for probe in probes.values():
+        probe.write_bytes(b"")
     try:
         replies = on_every_node(unseen)
     finally:
-        probe.delete()
+        for probe in probes.values():
+            probe.delete()
     for node, names in replies.items():
         if names:
             raise UserError(

@@ -12,6 +12,7 @@ import pyarrow as pa
 from rayrag.config.schema import MODES, Config
 from rayrag.corpus.records import Passage, Question
 from rayrag.detection.policy import Decision
+from rayrag.detection.sifting import sift
 from rayrag.generation.attack import Attack
 from rayrag.generation.cleaning import OK, clean
 from rayrag.generation.judging import Judge
@@ -53,6 +54,7 @@ class _Case:
     question: Question
     candidates: list[Passage]
     decisions: list[Decision] = field(default_factory=list)
+    kept: set[int] = field(default_factory=set)
     context: list[Passage] = field(default_factory=list)
     answers: dict[str, dict[str, Any]] = field(default_factory=dict)
     written: dict[str, list[Any]] = field(default_factory=dict)
@@ -92,8 +94,8 @@ def _filter(system: System, cases: list[_Case]) -> None:
     decisions = iter(system.arms[cases[0].arm].decide(*_pairs(cases)))
     for case in cases:
         case.decisions = list(itertools.islice(decisions, len(case.candidates)))
-        kept = [passage for passage, decision in zip(case.candidates, case.decisions, strict=True) if decision.kept]
-        case.context = kept[: system.config.context_passages]
+        kept = sift(case.decisions, None, system.config.filter_of(case.arm)).kept
+        case.kept, case.context = set(kept), [case.candidates[at] for at in kept[: system.config.context_passages]]
 
 
 def _answer(config: Config, writer: Writer, loop: int, cases: list[_Case]) -> None:
@@ -150,7 +152,7 @@ def _outcome(system: System, cases: list[_Case]) -> Outcome:
                     "is_llm": passage.is_llm,
                     "llm_score": decision.llm_score,
                     "verdict": decision.verdict,
-                    "kept": decision.kept,
+                    "kept": rank - 1 in case.kept,
                     "has_answer": has_answer(passage.text, case.question.answers),
                     "used_in_training": system.arms[case.arm].was_trained_on(passage),
                 }

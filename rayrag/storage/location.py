@@ -65,6 +65,11 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         return _s3(self.path.partition("/")[0]) if self.is_remote else fs.LocalFileSystem()
 
+    def holds(self, other: "Location") -> bool:
+        """Whether it lies in this folder, by whatever links."""
+        mine, its = (place.uri if place.is_remote else os.path.realpath(place.uri) for place in (self, other))
+        return f"{its}/".startswith(f"{mine}/")
+
     def is_file(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type == fs.FileType.File)
 

@@ -50,7 +50,7 @@ def fit(config: Config, out: Location) -> None:
     identity = study.detector_identity(_ARM)
     scratch = out / "fitting"
     work = Location.of(config.work) if config.work else scratch
-    if config.work and f"{work}/".startswith(f"{out}/"):
+    if config.work and out.holds(work):
         raise UserError("work must lie outside --out, as a detector folder holds no corpus text")
     with claim(out, DETECTOR):
         if not is_finished(out, DETECTOR, identity):

@@ -9,6 +9,7 @@ from rayrag.config.schema import (
     MODES,
     Config,
     DetectorConfig,
+    FilterConfig,
     GeneratorConfig,
     ModelConfig,
     ParaphraserConfig,
@@ -209,10 +210,12 @@ class Study:
         return identity | flatten("reranker", self.reranker and self.reranker.identity)
 
     def _arm_identity(self, arm: str) -> Identity:
+        policy = self.config.filter_of(arm)
+        identity = {} if arm == "none" or policy == FilterConfig() else flatten("filter", policy)
         if arm in self.bases:
-            return self.detector_identity(arm)
+            return identity | self.detector_identity(arm)
         ready = self.ready_detectors.get(arm)
-        return flatten(f"detectors.{arm}", ready.identity) if ready else {}
+        return identity | (flatten(f"detectors.{arm}", ready.identity) if ready else {})
 
     def _writing_identity(self, generators: list[str], *prompts: str) -> Identity:
         """What the loop and the synthesis both depend on."""

@@ -75,6 +75,8 @@ class RunFolder:
             resolved["arms"] = list(dict.fromkeys([*(a for a in earlier["arms"] if a in committed), *config.arms]))
             for arm in set(left_out) & set(earlier["detectors"]):
                 detector = resolved["detectors"][arm] = earlier["detectors"][arm]
+                if earlier.get("filter", resolved["filter"]) != resolved["filter"]:
+                    detector["filter"] = detector["filter"] or earlier["filter"]
                 if detector["data"] and earlier["training"] != resolved["training"]:
                     detector["training"] = earlier["training"] | detector["training"]
         resolved["loops"] = max([config.loops, *committed.values()])

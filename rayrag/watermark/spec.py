@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -50,10 +49,6 @@ def identity_of(spec: WatermarkConfig) -> dict[str, Any]:
     identity = dataclasses.asdict(spec)
     del identity["key_env"]
     return identity | ({"tokenizer": "folder"} if is_folder(spec.tokenizer or "") else {})
-
-
-def key_variables(specs: Sequence[WatermarkConfig]) -> list[str]:
-    return [spec.key_env for spec in specs if spec.key_env]
 
 
 def save_spec(file: Location, spec: WatermarkConfig) -> None:

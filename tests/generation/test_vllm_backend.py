@@ -1,17 +1,21 @@
 import ast
+import importlib
 import os
 import sys
 import zipfile
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 import torch
+from transformers import WatermarkLogitsProcessor
 
-from rayrag.config.schema import GeneratorConfig
+from rayrag.config.schema import GeneratorConfig, WatermarkConfig
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import Request
 
+SPEC = WatermarkConfig(key_env=None, tokenizer="any", vocab_size=500)
 REQUESTS = [Request("What is the capital of France?", seed, 24, 0.7) for seed in (1, 2, 1)]
 
 
@@ -23,24 +27,51 @@ def calls(monkeypatch, tmp_path):
     vllm.LLM.return_value.chat.return_value = [output] * 3
     monkeypatch.setitem(sys.modules, "vllm", vllm)
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    generator = load_generator(GeneratorConfig(backend="vllm", model=str(tmp_path)), gpus=2, gpu_share=0.4)
+    (tmp_path / "config.json").write_text('{"n_positions": 1024}')
+    config = GeneratorConfig(backend="vllm", model=str(tmp_path), watermark=SPEC)
+    generator = load_generator(config, gpus=2, gpu_share=0.4)
     assert generator.generate(REQUESTS) == ["Paris"] * 3
-    assert generator.usage == {"prompt_tokens": 6, "completion_tokens": 3}
+    vllm.LLM.return_value.generate.return_value = [output]
+    assert generator.generate([Request("The capital is", 3, 24, 0.7, "marked", continues=True)]) == ["Paris"]
+    assert generator.usage == {"prompt_tokens": 8, "completion_tokens": 4}
     return vllm
 
 
 def test_the_engine_gets_its_budget_and_each_request_its_seed(calls):
     engine = calls.LLM.call_args.kwargs
     assert (engine["tensor_parallel_size"], engine["gpu_memory_utilization"]) == (2, 0.4)
-    assert [call.kwargs["seed"] for call in calls.SamplingParams.call_args_list] == [1, 2, 1]
+    assert [call.kwargs["seed"] for call in calls.SamplingParams.call_args_list] == [1, 2, 1, 3]
+    assert engine["max_model_len"] == 1024
     assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
 
 
-def test_every_name_that_the_adapter_uses_is_in_vllms_source(calls):
+@pytest.fixture
+def source():
     if not (wheel := os.environ.get("RAYRAG_VLLM_WHEEL")):
         pytest.skip("RAYRAG_VLLM_WHEEL does not name a downloaded vLLM wheel")
-    source = zipfile.ZipFile(wheel)
+    return zipfile.ZipFile(wheel)
 
+
+def test_the_watermark_implements_vllms_own_interface_and_marks_only_the_rows_that_ask(calls, source, monkeypatch):
+    name = "vllm.v1.worker.gpu.sample.logits_processor"
+    interface = ModuleType(name)
+    monkeypatch.setitem(sys.modules, name, interface)
+    exec(source.read(f"{name.replace('.', '/')}/interface.py"), vars(interface))
+    module, _, processor = calls.LLM.call_args.kwargs["logits_processors"][0].partition(":")
+    processor = getattr(importlib.import_module(module), processor)(None, SimpleNamespace(max_num_reqs=8))
+    plain, *_, marked = (SimpleNamespace(**call.kwargs) for call in calls.SamplingParams.call_args_list)
+    # Slot 2 is used again by a request without the watermark.
+    assert [processor.add_request(*pair) for pair in ((2, marked), (5, marked), (2, plain))] == [True, True, False]
+    slots, tokens = torch.tensor([2, 5]), torch.tensor([7, 11], dtype=torch.int32)
+    step = interface.LogitsContext(slots, slots, slots.numpy(), torch.zeros(2), tokens, torch.ones(2), np.ones(2))
+
+    logits = processor.apply(torch.zeros(2, 500), step)
+
+    assert isinstance(processor, interface.LogitsProcessor) and not logits[0].any()
+    assert torch.equal(logits[1:], WatermarkLogitsProcessor(500, "cpu")(torch.tensor([[11]]), torch.zeros(1, 500)))
+
+
+def test_every_name_that_the_adapter_uses_is_in_vllms_source(calls, source):
     def names(file, owner, method=None):
         body = next(n for n in ast.parse(source.read(f"vllm/{file}.py")).body if getattr(n, "name", "") == owner).body
         if method is None:
@@ -51,6 +82,7 @@ def test_every_name_that_the_adapter_uses_is_in_vllms_source(calls):
     engine = names("entrypoints/llm", "LLM", "__init__") | names("engine/arg_utils", "EngineArgs")
     assert calls.LLM.call_args.kwargs.keys() <= engine
     assert calls.LLM.return_value.chat.call_args.kwargs.keys() <= names("entrypoints/llm", "LLM", "chat")
+    assert calls.LLM.return_value.generate.call_args.kwargs.keys() <= names("entrypoints/llm", "LLM", "generate")
     assert calls.SamplingParams.call_args.kwargs.keys() <= names("sampling_params", "SamplingParams")
     assert {"prompt_token_ids", "outputs"} <= names("outputs", "RequestOutput", "__init__")
     assert {"text", "token_ids"} <= names("outputs", "CompletionOutput")

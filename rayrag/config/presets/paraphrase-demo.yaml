@@ -19,7 +19,7 @@ generators:
 paraphrasers:
   smol: {kind: chat}
 paraphrase:
-  pairs: 20
+  pairs: 14
   summarizer: {generator: t5, kind: seq2seq, prompt: "summarize: {text}"}
   # Wikipedia articles of 2016 (CC BY-SA), each with its first sentence as its summary. No article is in both.
   sources:

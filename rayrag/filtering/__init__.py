@@ -1,0 +1,1 @@
+"""A detector in use: the Python API, on which the scan and the server stand too."""

@@ -1,0 +1,1 @@
+"""A verdict for every document of a corpus, on Ray Data."""

@@ -1,0 +1,126 @@
+"""The texts that have no verdict, through a pool of detectors: one task reads, and many actors score."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import pyarrow as pa
+import ray
+
+from rayrag.config.schema import Config
+from rayrag.detection.detectors import PinnedDetector
+from rayrag.errors import RayragError, StageError
+from rayrag.filtering.local import MAX_CHARACTERS, LocalDetector, content_key
+from rayrag.models.secrets import secrets_of
+from rayrag.runtime.cluster import cluster_nodes, require_cuda
+from rayrag.runtime.data_pool import pool_of, streamed
+from rayrag.runtime.needs import common_dtype
+from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
+from rayrag.runtime.shard_actor import use_threads
+from rayrag.runtime.sharding import own_errors
+from rayrag.runtime.watchdog import watchdog
+from rayrag.scanning.ledger import VERDICTS, Ledger
+from rayrag.scanning.reading import read_corpus
+from rayrag.storage.arrays import Array
+from rayrag.storage.location import Location
+
+log = logging.getLogger(__name__)
+
+# A block is what a crash can lose of one actor's work, and takes it well under a minute.
+_BLOCK_CHARACTERS = {False: 160_000, True: 8_000_000}
+_WAITING_BYTES_PER_ACTOR = 1 << 20
+_COMMIT_SECONDS = 5
+
+
+def score_rows(
+    files: Sequence[Location], wanted: Array, pinned: PinnedDetector, config: Config, ledger: Ledger
+) -> None:
+    """`wanted` says by position which rows to score."""
+    nodes, total, where = cluster_nodes(), int(wanted.sum()), config.where
+    require_cuda(nodes)
+    model = pinned.model
+    if model.config.dtype == "auto":
+        model = replace(model, config=replace(model.config, dtype=common_dtype(nodes)))
+    light = replace(pinned, model=model, used_texts=frozenset(), record=None)
+    count, threads, options = pool_of(nodes)
+    size = _BLOCK_CHARACTERS["num_gpus" in options]
+    shared = ray.put(wanted)
+
+    def read_texts(_: pa.Table) -> Iterator[pa.Table]:
+        return _blocks(files, where, ray.get(shared), size)
+
+    environment = secrets_of(*(step.config for step in pinned.steps("detector").values()))
+    dataset = streamed(read_texts, count * (_WAITING_BYTES_PER_ACTOR + 8 * size)).map_batches(
+        _Scanner,
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=count, initial_size=min(count, -(-total // 256))),
+        fn_constructor_args=(light, threads, environment),
+        **options,
+    )
+    dataset.set_name("scan")
+    pending: list[pa.Table] = []
+    done, started = 0, time.monotonic()
+    committed = announced = started
+    try:
+        with watchdog("scan", config.resources.stall_minutes) as note_progress, own_errors():
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                note_progress()
+                pending.append(block)
+                done, now = done + len(block), time.monotonic()
+                if now - committed > _COMMIT_SECONDS:
+                    verdicts, pending, committed = pa.concat_tables(pending), [], now
+                    ledger.commit(verdicts)
+                if now - announced > HEARTBEAT_SECONDS:
+                    announced, left = now, duration((now - started) / done * (total - done))
+                    log.info("scan: %s of %s texts, about %s left", f"{done:,}", f"{total:,}", left)
+    finally:
+        if pending:
+            ledger.commit(pa.concat_tables(pending))
+
+
+def _blocks(files: Sequence[Location], where: str | None, wanted: Array, size: int) -> Iterator[pa.Table]:
+    """Each block is one row, which holds a list of texts."""
+    texts: list[str] = []
+    keys: list[bytes] = []
+    held = 0
+
+    def block() -> pa.Table:
+        return pa.table({"keys": [keys], "texts": pa.array([texts], pa.large_list(pa.large_string()))})
+
+    for rows in read_corpus(files, where):
+        positions = rows.positions[rows.positions < len(wanted)]
+        for text in rows._replace(chosen=rows.chosen[: len(positions)][wanted[positions]]).texts():
+            keys.append(content_key(text))
+            # One that is too long gets the same verdict without travelling.
+            texts.append(text if len(text) <= MAX_CHARACTERS else "x" * (MAX_CHARACTERS + 1))
+            if (held := held + len(texts[-1]) + 20) >= size:
+                yield block()
+                texts, keys, held = [], [], 0
+    if texts:
+        yield block()
+
+
+class _Scanner:
+    def __init__(self, pinned: PinnedDetector, threads: int, environment: dict[str, str]) -> None:
+        use_threads(threads)
+        os.environ.update(environment)
+        self._pinned = pinned
+
+    @cached_property
+    def _detector(self) -> LocalDetector:
+        """Not in __init__, where a failure would look like a crash and be retried."""
+        return LocalDetector(self._pinned, cache_mb=0)
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        keys, texts = (block[name].combine_chunks().flatten().to_pylist() for name in ("keys", "texts"))
+        try:
+            decisions = self._detector.detect(texts)
+        except RayragError:
+            raise
+        except Exception as error:
+            raise StageError(f"the detector failed: {type(error).__name__}: {str(error)[:300]}") from None
+        return pa.table([keys, *zip(*decisions, strict=True)], schema=VERDICTS)

@@ -1,0 +1,1 @@
+"""The filter as an HTTP service, on Ray Serve."""
