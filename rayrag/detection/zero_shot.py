@@ -15,6 +15,7 @@ from rayrag.config.schema import DetectorConfig
 from rayrag.errors import UserError
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
+from rayrag.models.prepacking import prepack
 
 # Logits take far more memory than the model's activations, so they bound a batch, and a step within it.
 _LOGITS_PER_BATCH = {"cpu": 1 << 26, "cuda": 1 << 29}
@@ -34,10 +35,11 @@ class ZeroShotDetector:
     def __init__(self, config: DetectorConfig) -> None:
         self._kind = config.kind
         self._model, self._tokenizer = load_pretrained(AutoModelForCausalLM, config)
-        self._reference = self._model
+        self._reference = prepack(self._model)
         if config.reference_model:
             other = replace(config, model=config.reference_model, revision=config.reference_revision)
             self._reference, tokenizer = load_pretrained(AutoModelForCausalLM, other)
+            prepack(self._reference)
             probe = "Two tokenizers agree, or don't: 1,234 na\xefve\n  tests."
             if tokenizer(probe)["input_ids"] != self._tokenizer(probe)["input_ids"]:
                 raise UserError(f"{config.model} and {config.reference_model} must share a tokenizer")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AutoModelForSeq2SeqLM, LogitsProcessorList
+from transformers import AutoModelForSeq2SeqLM
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
+from rayrag.models.prepacking import prepack
 
 _TOKEN_BUDGETS = {"cpu": 8192, "cuda": 16384}
 _T5_WINDOW = 512  # T5 states no limit, and was trained on this many
@@ -24,6 +25,7 @@ class Seq2SeqGenerator:
         self._model, self._tokenizer = load_pretrained(
             AutoModelForSeq2SeqLM, config, tokenizer=config.options.get("tokenizer")
         )
+        prepack(self._model)
         self._model.generation_config.max_length = None
         self._window = getattr(self._model.config, "max_position_embeddings", _T5_WINDOW)
 
@@ -44,7 +46,6 @@ class Seq2SeqGenerator:
         settings: dict[str, Any] = {"do_sample": False, "max_new_tokens": requests[0].max_new_tokens}
         settings |= self._config.options.get("generate", {})
         if requests[0].temperature > 0:
-            sampler = SeededSampler(requests, 1, self._config.top_p, self._config.presence_penalty)
-            settings |= {"num_beams": 1, "logits_processor": LogitsProcessorList([sampler])}
+            settings |= {"num_beams": 1, "logits_processor": SeededSampler(requests, self._config).for_generate(1)}
         inputs = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._model.device)
         return list(self._tokenizer.batch_decode(self._model.generate(**inputs, **settings), skip_special_tokens=True))

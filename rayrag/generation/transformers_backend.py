@@ -1,17 +1,19 @@
 """A causal language model run by transformers, on a CPU or a GPU."""
 
+import itertools
 from collections.abc import Sequence
 
 import torch
-from transformers import AutoModelForCausalLM, GenerationConfig, LogitsProcessorList
+from transformers import AutoModelForCausalLM, GenerationConfig
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import UserError
-from rayrag.generation.prefill import can_prefill, prefill
+from rayrag.generation import cpu_decoding
 from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
 from rayrag.models.loading import load_pretrained
+from rayrag.models.prepacking import prepack
 from rayrag.watermark.green_lists import GreenLists
 
 _TOKEN_BUDGETS = {"cpu": 24576, "cuda": 32768}
@@ -27,6 +29,9 @@ class TransformersGenerator:
         self._model.generation_config = GenerationConfig(
             eos_token_id=self._model.generation_config.eos_token_id, pad_token_id=self._tokenizer.pad_token_id
         )
+        endings = self._model.generation_config.eos_token_id
+        self._endings: list[int] = [endings] if isinstance(endings, int) else endings or []
+        self._decodes_itself = cpu_decoding.prepare(prepack(self._model))
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
         prompts = [self._encode(request) for request in requests]
@@ -61,30 +66,23 @@ class TransformersGenerator:
 
     @torch.inference_mode()
     def _complete(self, prompts: list[list[int]], requests: list[Request]) -> list[str]:
-        inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
-        width = inputs["input_ids"].shape[1]
-        sampler = SeededSampler(requests, width, self._config.top_p, self._config.presence_penalty)
+        sampler = SeededSampler(requests, self._config, self._endings, self._green_lists)
         limit = requests[0].max_new_tokens
-        is_prefilled = can_prefill(self._model) and width > 1
-        output = self._model.generate(
-            **inputs.to(self._model.device),
-            past_key_values=prefill(self._model, prompts, limit) if is_prefilled else None,
-            max_new_tokens=limit,
-            logits_processor=LogitsProcessorList(
-                [lambda input_ids, scores: self._steer(requests, input_ids, scores), sampler]
-            ),
-        )
-        replies = list(self._tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))
-        for at in (at for at, request in enumerate(requests) if request.continues):
-            # Decoded alone, a continuation can lose the space before its first word.
-            start, whole = self._tokenizer.batch_decode([output[at, :width], output[at]], skip_special_tokens=True)
-            replies[at] = whole.removeprefix(start) if whole.startswith(start) else replies[at]
-        return replies
+        if self._decodes_itself:
+            replies = cpu_decoding.decode(self._model, prompts, limit, self._endings, sampler.draw)
+        else:
+            inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
+            width = inputs["input_ids"].shape[1]
+            settings = {"max_new_tokens": limit, "logits_processor": sampler.for_generate(width)}
+            replies = self._model.generate(**inputs.to(self._model.device), **settings)[:, width:].tolist()
+            replies = [list(itertools.takewhile(lambda token: token not in self._endings, row)) for row in replies]
+        return [
+            self._text(p if r.continues else [], reply) for p, r, reply in zip(prompts, requests, replies, strict=True)
+        ]
 
-    def _steer(self, requests: list[Request], input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        if self._green_lists:
-            self._green_lists.favour(scores, input_ids[:, -1], [at for at, r in enumerate(requests) if r.watermark])
-        endings = self._model.generation_config.eos_token_id
-        if endings is not None and (rows := [[at] for at, request in enumerate(requests) if request.continues]):
-            scores[torch.tensor(rows), torch.tensor(endings).reshape(1, -1)] = -torch.inf
-        return scores
+    def _text(self, before: list[int], reply: list[int]) -> str:
+        """Decoded alone, a continuation can lose the space before its first word."""
+        start, whole, alone = (
+            self._tokenizer.decode(ids, skip_special_tokens=True) for ids in (before, before + reply, reply)
+        )
+        return str(whole.removeprefix(start) if whole.startswith(start) else alone)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-TOKEN_BUDGETS = {"cpu": 2048, "cuda": 16384}
+TOKEN_BUDGETS = {"cpu": 1024, "cuda": 16384}
 
 
 def token_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:

@@ -9,6 +9,8 @@ from transformers import AutoModelForSequenceClassification
 from rayrag.config.schema import ModelConfig
 from rayrag.models.batching import TOKEN_BUDGETS, token_batches
 from rayrag.models.loading import in_float32, load_pretrained
+from rayrag.models.packing import can_pack, packed_logits
+from rayrag.models.prepacking import prepack
 
 
 def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
@@ -22,6 +24,7 @@ class SequenceClassifier:
         for layer in self._model.modules():
             if isinstance(layer, torch.nn.Linear) and layer.out_features == self._model.config.num_labels:
                 in_float32(layer)
+        prepack(self._model)
         self._max_tokens = max_tokens
 
     @torch.inference_mode()
@@ -35,5 +38,7 @@ class SequenceClassifier:
         for batch in token_batches([len(ids) for ids in encoded["input_ids"]], TOKEN_BUDGETS[device.type]):
             rows = {name: [column[position] for position in batch] for name, column in encoded.items()}
             inputs = self._tokenizer.pad(rows, return_tensors="pt").to(device)
-            logits[batch] = self._model(**inputs).logits.to("cpu", torch.float64)
+            is_packed = can_pack(self._model) and self._tokenizer.padding_side == "right"
+            output = packed_logits(self._model, inputs) if is_packed else self._model(**inputs).logits
+            logits[batch] = output.to("cpu", torch.float64)
         return logits

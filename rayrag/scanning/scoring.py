@@ -69,8 +69,9 @@ def score_rows(
         with watchdog("scan", config.resources.stall_minutes) as note_progress, own_errors():
             for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 note_progress()
-                pending.append(block)
-                done, now = done + len(block), time.monotonic()
+                batches = [pa.ipc.read_record_batch(row.as_buffer(), VERDICTS) for row in block["verdicts"]]
+                pending.append(pa.Table.from_batches(batches, VERDICTS))
+                done, now = done + len(pending[-1]), time.monotonic()
                 if now - committed > _COMMIT_SECONDS:
                     verdicts, pending, committed = pa.concat_tables(pending), [], now
                     ledger.commit(verdicts)
@@ -123,4 +124,6 @@ class _Scanner:
             raise
         except Exception as error:
             raise StageError(f"the detector failed: {type(error).__name__}: {str(error)[:300]}") from None
-        return pa.table([keys, *zip(*decisions, strict=True)], schema=VERDICTS)
+        verdicts = pa.record_batch([keys, *zip(*decisions, strict=True)], schema=VERDICTS)
+        # As one row, because the stream makes a block of each.
+        return pa.table({"verdicts": [verdicts.serialize().to_pybytes()]})

@@ -2,10 +2,12 @@ from collections import Counter
 
 import pytest
 import torch
+import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import UserError
+from rayrag.generation import cpu_decoding
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
@@ -31,6 +33,34 @@ def test_temperature_0_gives_transformers_greedy_text(generator, tiny_models):
     assert generator.generate([Request("Hello", 1, 12, 0.0)]) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("family", "own"), [("qwen2", {"num_key_value_heads": 2}), ("gpt2", {}), ("opt", {"init_std": 0.3})]
+)
+def test_decoding_on_a_cpu_gives_what_generate_does_also_as_rows_end(tiny_models, tmp_path, monkeypatch, family, own):
+    size = {
+        "vocab_size": 2000,
+        "hidden_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "intermediate_size": 64,
+    }
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.for_model(family, **size, **own, initializer_range=0.3)
+    )
+    model.generation_config.eos_token_id = list(range(2, 150))
+    model.save_pretrained(tmp_path)
+    config = GeneratorConfig(model=str(tmp_path), dtype="float32", presence_penalty=0.5)
+    AutoTokenizer.from_pretrained(tiny_models.generator).save_pretrained(tmp_path)
+    requests = [Request("some words " * (1 + n), n, 24, 0.7, continues=n == 3) for n in range(12)]
+
+    ours = load_generator(config).generate(requests)
+    monkeypatch.setattr(cpu_decoding, "prepare", lambda model: False)
+
+    assert ours == load_generator(config).generate(requests)
+    assert min(map(len, ours)) < len(ours[3]) / 2
+
+
 def test_a_prompt_past_the_models_window_is_refused(generator):
     with pytest.raises(UserError, match="takes 2048 tokens"):
         generator.generate([Request("word " * 3000, 0, 8, 0.7)])
@@ -42,7 +72,8 @@ def test_a_prompt_past_the_models_window_is_refused(generator):
 )
 def test_tokens_are_drawn_with_the_right_probabilities(temperature, top_p, penalty, weights):
     rows = 6000
-    sampler = SeededSampler([Request("", seed, 1, temperature) for seed in range(rows)], 1, top_p, penalty)
-    drawn = sampler(torch.tensor([[0, 1, 1]] * rows), torch.tensor([[5.0, 3, 2]] * rows).log()).argmax(dim=1)
+    config = GeneratorConfig(top_p=top_p, presence_penalty=penalty)
+    sampler = SeededSampler([Request("", seed, 1, temperature) for seed in range(rows)], config)
+    drawn = sampler.draw(list(range(rows)), torch.tensor([[0, 1, 1]] * rows), torch.tensor([[5.0, 3, 2]] * rows).log())
     counts = Counter(drawn.tolist())
     assert [counts[token] / rows for token in range(3)] == pytest.approx([w / sum(weights) for w in weights], abs=0.02)

@@ -77,7 +77,8 @@ def test_a_failing_detector_leaves_no_scores(ray, tmp_path, capsys):
 @pytest.mark.slow
 def test_a_killed_scan_resumes_with_every_id_once(ray, wiki_passages, tmp_path):
     corpus, out, log = tmp_path / "corpus.jsonl", tmp_path / "scan", tmp_path / "log"
-    _write(corpus, ({"id": p.id, "text": p.text} for p in wiki_passages[:2500]))
+    passages = [passage for passage in wiki_passages if len(passage.text.split()) == 100][:2500]
+    _write(corpus, ({"id": p.id, "text": p.text} for p in passages))
     options = f"detector.options={{log: {log}, seconds_per_input: 0.003}}"
     command = "scan", corpus, "--detector", WORDS, "--out", out, options
     process = start_rayrag(*command, "resources.cpus=1")
@@ -89,5 +90,5 @@ def test_a_killed_scan_resumes_with_every_id_once(ray, wiki_passages, tmp_path):
     log.unlink()
 
     assert rayrag(*command) == 0
-    assert pd.read_parquet(out / "scores").id.tolist() == [passage.id for passage in wiki_passages[:2500]]
-    assert 0 < len(_scored(log)) == len({p.text for p in wiki_passages[:2500]}) - committed
+    assert pd.read_parquet(out / "scores").id.tolist() == [passage.id for passage in passages]
+    assert 0 < len(_scored(log)) == len({p.text for p in passages}) - committed

@@ -88,7 +88,7 @@ def test_a_key_that_is_typed_into_a_setting_is_refused_and_not_repeated(setting)
 
 class _FalseAlarms:
     def score(self, texts, questions=None):
-        return [5.0 if len(text) % 33 == 0 else 0.0 for text in texts]
+        return [5.0 if len(text) % 33 == 0 and len(text.split()) == 100 else 0.0 for text in texts]
 
 
 def test_a_chain_holds_its_fpr_although_the_watermark_uses_some_of_it(wiki_passages):
