@@ -16,9 +16,7 @@ lint: .venv/.installed
 	$(BIN)/lint-imports
 
 bench: .venv/.installed
-	$(BIN)/python -m benchmarks.overhead
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.dense
+	for case in study stages overhead projection scaling dense commands; do $(BIN)/python -m benchmarks.$$case || exit; done
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

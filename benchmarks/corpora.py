@@ -1,6 +1,7 @@
 """Real questions, and corpora of any size that are recombined from real passages."""
 
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -64,3 +65,9 @@ def _invented(draw: np.random.Generator, count: int) -> pa.Array:
     ranks = (_INVENTED_WORDS ** draw.random(count)).astype(np.int64)
     letters = (ranks[:, None] // 26 ** np.arange(5) % 26 + ord("a")).astype(np.uint8)
     return pa.array(np.char.add(b"zq", letters.view("S5")[:, 0])).cast(pa.string())
+
+
+def passages(count: int, seed: int = 0) -> list[str]:
+    """Real ones, of all lengths."""
+    texts = [document.text for document in read_documents([Location.of(public_data() / "wiki-qa/passages.tsv.xz")])]
+    return random.Random(seed).sample(texts, count)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.measuring import keep_counts
 from benchmarks.stand_in_study import write_study
 from tests.local_cluster import local_cluster
 
@@ -29,6 +30,7 @@ def main() -> None:
         seconds = time.monotonic() - started
         print(driver.communicate()[0].partition("Table 1")[0])
         manifest = json.loads((folder / "run/manifest.json").read_text())
+    keep_counts("overhead", manifest["model_calls"])
     print(f"rows: {manifest['rows']}")
     for name, calls in manifest["model_calls"].items():
         print(f"{name}: {calls['computed']:,} of {calls['requested']:,} inputs computed")

@@ -7,19 +7,24 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 
-def save_tiny_models(folder, texts):
+def train_tokenizer(texts, size):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     specials = ["<s>", "<pad>", "</s>"]
     core.train_from_iterator(
-        texts, trainers.BpeTrainer(vocab_size=2000, special_tokens=specials, initial_alphabet=alphabet)
+        texts, trainers.BpeTrainer(vocab_size=size, special_tokens=specials, initial_alphabet=alphabet)
     )
     core.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<s>", pad_token="<pad>", eos_token="</s>", model_max_length=512
     )
     tokenizer.chat_template = "<s>{{ messages[0]['content'] }}\nReply:"
+    return tokenizer
+
+
+def save_tiny_models(folder, texts):
+    tokenizer = train_tokenizer(texts, 2000)
     size = {
         "vocab_size": 2000,
         "hidden_size": 32,

@@ -39,7 +39,9 @@ def check_config(config: Config) -> None:
     _check_prompts(config.prompts)
     _check_paraphrasing(config)
     check_filter("filter.", config.filter)
-    _positive(config.serve, "serve.", *(name for name in _numbers(config.serve) if name != "cache_mb"))
+    _positive(
+        config.serve, "serve.", *(name for name in _numbers(config.serve) if name not in ("cache_mb", "trust_metadata"))
+    )
     _require(min(config.serve.cache_mb, config.quote) >= 0, "serve.cache_mb and quote cannot be negative")
     _check_variable("serve.api_key_env", config.serve.api_key_env)
     check_training(config.training, "training")

@@ -21,6 +21,7 @@ PRESETS = Path(__file__).parent / "presets"
 
 # A mapping given for one of these stands for the whole; any other is merged into what is there.
 _REPLACED = ("questions", "generation.modes", "paraphrase.sources")
+_SOURCE_FILE = re.compile(r"^paraphrase\.sources\.([^.=]+)(?:\.file)?=(?!null$|\{)")
 _IS_TEXT = re.compile(r"prompts\.|note|where|.*\.prompt$")
 _START: dict[str, Any] = {
     "detectors": {
@@ -48,9 +49,12 @@ def load_config(source: str | None, settings: Sequence[str] = (), detector: str 
         _assign(tree, "detector.watermark", True)
     elif detector:
         _assign(tree, "detector.plugin" if re.fullmatch(r"[^:]+:\w+", detector) else "detector.model", detector)
-    for key in ("questions", "paraphrase.sources"):  # naming a file replaces all of the config's files
-        if any(re.fullmatch(rf"{re.escape(key)}\.[^.=]+(\.file)?=(?!null$).*", setting) for setting in settings):
-            _assign(tree, key, {})
+    if any(setting.startswith("questions.") and not setting.endswith("=null") for setting in settings):
+        tree["questions"] = {}
+    settings = [_SOURCE_FILE.sub(r"paraphrase.sources.\1.file=", setting) for setting in settings]
+    named = {found[1] for found in map(_SOURCE_FILE.match, settings) if found}
+    if named - {*((tree.get("paraphrase") or {}).get("sources") or ())}:  # new names replace the config's own
+        _assign(tree, "paraphrase.sources", {})
     for setting in sorted(settings, key=lambda setting: not setting.partition("=")[0].endswith((".model", ".base"))):
         key, has_value, text = setting.partition("=")
         if not has_value or not key.strip():

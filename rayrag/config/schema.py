@@ -273,6 +273,7 @@ class ServeConfig:
     max_requests: int = 32
     timeout_seconds: float = 60
     cache_mb: float = 64
+    trust_metadata: bool = True
 
 
 @dataclass(frozen=True)
@@ -345,7 +346,7 @@ class Config:
     by: list[str] | None = None
     work: str | None = None
     filter: FilterConfig = field(default_factory=FilterConfig)
-    split: bool = False
+    split: bool | None = None
     quote: int = 0
     serve: ServeConfig = field(default_factory=ServeConfig)
     resources: Resources = field(default_factory=Resources)

@@ -40,14 +40,14 @@ def spell_out_watermarks(tree: dict[str, Any], read: Callable[[str], dict[Any, A
 
 
 def with_generators_watermarks(config: Config) -> Config:
-    """`watermark: true` in a detector stands for the specs of the generators."""
+    """`watermark: true` in an arm's detector stands for the specs of the generators."""
     specs = [generator.own_watermark for generator in config.loop_generators.values() if generator.watermark]
 
     def filled(detector: DetectorConfig) -> DetectorConfig:
         return replace(detector, watermark=specs) if specs and detector.watermark == [WatermarkConfig()] else detector
 
     detectors = {name: filled(detector) for name, detector in config.detectors.items()}
-    return replace(config, detectors=detectors, detector=config.detector and filled(config.detector))
+    return replace(config, detectors=detectors)
 
 
 def _sections(parent: Any) -> list[tuple[str, dict[str, Any]]]:

@@ -47,10 +47,13 @@ def read_document_tables(files: Sequence[Location], where: str | None = None) ->
         yield part.documents if part.chosen is None else part.documents.filter(part.chosen)
 
 
-def read_parts(files: Sequence[Location], where: str | None = None) -> Iterator[Part]:
-    """A document without an id gets its position in the corpus, from 1."""
+def read_parts(files: Sequence[Location], where: str | None = None, as_given: bool = False) -> Iterator[Part]:
+    """A document without an id gets its position in the corpus, from 1.
+
+    `as_given` is for a scan, in which every row counts: one may lack its text or its id, and a text is its whole cell.
+    """
     position = 1
-    for part in _parts(files, Selection(where) if where else None):
+    for part in _parts(files, Selection(where) if where else None, as_given):
         table = part.documents
         positions = pa.array(np.arange(position, position + len(table))).cast(pa.large_string())
         ids = pc.if_else(pc.equal(table["id"], ""), positions, table["id"])
@@ -58,12 +61,17 @@ def read_parts(files: Sequence[Location], where: str | None = None) -> Iterator[
         position += len(table)
 
 
-def _parts(files: Sequence[Location], selection: Selection | None) -> Iterator[Part]:
+def _parts(files: Sequence[Location], selection: Selection | None, as_given: bool) -> Iterator[Part]:
     for has_columns, some in itertools.groupby(files, lambda file: format_of(file) in TABLE_FORMATS):
         if has_columns:
             for file in some:
                 for batch in read_batches(file, _TEXT):
-                    yield Part(_documents(batch), file, batch, selection.chosen(batch) if selection else None)
+                    yield Part(
+                        _as_given(batch) if as_given else _documents(batch),
+                        file,
+                        batch,
+                        selection.chosen(batch) if selection else None,
+                    )
         elif selection:
             raise UserError(f"where= needs columns, and {next(some)} has none")
         else:
@@ -77,6 +85,16 @@ def _whole(file: Location) -> Iterator[Document]:
         return
     with open_bytes(file) as stream:
         yield Document(file.id, "", stream.read().decode("utf-8-sig").strip())
+
+
+def _as_given(batch: Batch) -> pa.Table:
+    if all(batch.column(name) is None for name in _TEXT):
+        batch.row(0).require(_TEXT)
+    text = batch.text(_TEXT, trim=False).fill_null("")
+    if batch.column("contents") is not None:  # only a quoted first line is sure to be a title
+        text = pc.replace_substring_regex(text, r'^"[^\n]{1,200}"\n', "")
+    columns = [batch.text(_ID).fill_null(""), batch.text(["title"]).fill_null(""), text]
+    return pa.table([*columns, pa.repeat(False, batch.size)], schema=DOCUMENTS)
 
 
 def _documents(batch: Batch) -> pa.Table:

@@ -20,7 +20,7 @@ from rayrag.storage.manifest import MANIFEST
 TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet")
 TEXT_FORMATS = ("txt", "md", "markdown")
 
-_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|sources)\b", re.IGNORECASE)
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|sources)\.", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
@@ -71,6 +71,13 @@ def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]
                 inner = file.uri.removeprefix(location.uri)
                 files.append(TextFile(file.uri, (location.name * (len(sources) > 1 or not inner) + inner).lstrip("/")))
     return list(dict.fromkeys(files))
+
+
+def passed_over(sources: Sequence[str], found: Sequence[Location]) -> list[str]:
+    """The files in the given folders that `find_files` left out."""
+    read = {file.uri for file in found}
+    folders = [folder for folder in map(download, sources) if folder.is_folder()]
+    return [file.uri for folder in folders for file in _without_outputs(folder.files()) if file.uri not in read]
 
 
 def _without_outputs(files: list[Location]) -> list[Location]:

@@ -33,8 +33,8 @@ class Row:
     file: Location
     place: str
     cells: dict[str, Any]
-    original: Callable[[], Any] = dict
-    """A JSON object with its own names and numbers."""
+    original: Callable[[], str] = str
+    """A JSON object with its own names and numbers, on one line."""
 
     def get(self, names: Sequence[str]) -> Any:
         return next((self.cells[name] for name in names if self.cells.get(name) is not None), None)
@@ -61,10 +61,10 @@ class Batch:
     size: int
     column: Callable[[str], Sequence[Any] | pa.Array | None]
     row: Callable[[int], Row]
-    original: Callable[[], pa.Table | list[dict[str, Any]]] = list
-    """The rows under the file's own column names: JSON as objects, and all else as a table."""
+    original: Callable[[], pa.Table | list[str]] = list
+    """The rows under the file's own column names: JSON as lines, and all else as a table."""
 
-    def text(self, names: Sequence[str]) -> pa.Array:
+    def text(self, names: Sequence[str], trim: bool = True) -> pa.Array:
         """As Row.text, but null where a row has none of the columns."""
         try:
             columns = [_as_text(column) for column in map(self.column, names) if column is not None]
@@ -73,7 +73,8 @@ class Batch:
             return pa.array([None if row.get(names) is None else row.text(names) for row in rows], pa.large_string())
         if not columns:
             return pa.nulls(self.size, pa.large_string())
-        return pc.utf8_trim_whitespace(pc.coalesce(*columns) if columns[1:] else columns[0])
+        cells = pc.coalesce(*columns) if columns[1:] else columns[0]
+        return pc.utf8_trim_whitespace(cells) if trim else cells
 
 
 def _as_text(column: Sequence[Any] | pa.Array) -> pa.Array:
@@ -191,11 +192,11 @@ def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
             for at, item in enumerate([items] if is_spread_out else items):
                 yield 0, _object(file, f"item {at + 1}", item, partial(_nth, originals, at))
         else:
-            yield len(line), _object(file, f"line {number}", decode(number, line), partial(json.loads, line))
+            yield len(line), _object(file, f"line {number}", decode(number, line), line.strip)
 
 
-def _nth(items: Callable[[], list[Any]], at: int) -> Any:
-    return items()[at]
+def _nth(items: Callable[[], list[Any]], at: int) -> str:
+    return json.dumps(items()[at], ensure_ascii=False)
 
 
 def _delimited(

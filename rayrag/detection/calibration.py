@@ -11,7 +11,7 @@ import numpy as np
 
 from rayrag.config.schema import CalibrationConfig
 from rayrag.detection.contamination import suspected_llm_text
-from rayrag.detection.language import is_english
+from rayrag.detection.language import is_foreign
 from rayrag.detection.policy import Chain, Detector, Policy
 from rayrag.detection.windows import excerpt
 from rayrag.errors import UserError
@@ -91,7 +91,7 @@ def calibrate(
         "set_aside": len(set_aside),
         "bands": bands,
     }
-    english_only = sum(is_english(sample.text) for sample in samples) >= _MOSTLY * len(samples)
+    english_only = sum(not is_foreign(sample.text) for sample in samples) >= _MOSTLY * len(samples)
     policy = replace(policy, set_aside=len(set_aside) / len(scores), english_only=english_only)
     return replace(policy, threshold=bands[-1]["threshold"], shorter=shorter), facts
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, cast
 
 from rayrag.detection.gaussians import Gaussians
-from rayrag.detection.language import is_english
+from rayrag.detection.language import is_foreign
 from rayrag.detection.view import TextView
 from rayrag.detection.windows import Span, windows
 from rayrag.errors import StageError
@@ -125,8 +125,8 @@ class Policy:
         if words < self.min_words:
             return Decision(score, ABSTAIN, f"under {self.min_words} words")
         # The view undoes letters that were swapped for look-alikes.
-        if self.english_only and not is_english(text) and not is_english(TextView(words).of(text)):
-            return Decision(score, ABSTAIN, "not English prose")
+        if self.english_only and is_foreign(text) and is_foreign(TextView(words).of(text)):
+            return Decision(score, ABSTAIN, "not English")
         spans = tuple(span for span, high in scored if high > threshold) if self._window else ()
         kind = "the threshold" if self.target_fpr else "an uncalibrated threshold"
         if score > threshold:

@@ -20,12 +20,16 @@ class Sifted(NamedTuple):
     """Says so if filtering left the list short, or the minimum let flagged documents in."""
 
 
-def stated_decision(metadata: Mapping[str, Any] | None) -> Decision | None:
-    """A scan's verdict, or known provenance. Any other value under these keys is the document's own affair."""
-    for key in (VERDICT_KEY, "verdict") if metadata else ():
-        value = (metadata or {}).get(key)
-        if isinstance(value, str) and (verdict := value.strip().lower()) in (HUMAN, LLM, ABSTAIN):
-            return Decision(None, verdict, "stated in the metadata")
+def stated_decision(document: Mapping[str, Any]) -> Decision | None:
+    """A scan's verdict or known provenance, in a document or in its `metadata`.
+
+    Other data has a `verdict` too, so there only human and llm count.
+    """
+    places = [place for place in (document, document.get("metadata")) if isinstance(place, Mapping)]
+    for key, verdicts in ((VERDICT_KEY, (HUMAN, LLM, ABSTAIN)), ("verdict", (HUMAN, LLM))):
+        for value in (place.get(key) for place in places):
+            if isinstance(value, str) and (verdict := value.strip().lower()) in verdicts:
+                return Decision(None, verdict, "stated in the metadata")
     return None
 
 

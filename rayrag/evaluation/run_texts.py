@@ -31,6 +31,7 @@ def read_run(run: Location) -> list[Labelled]:
         for r in retrieved.itertuples()
     ]
     rounds = generated.reindex(columns=["paraphrase_rounds"]).fillna(0).astype(int)
+    rounds = rounds.loc[:, rounds.any()]
     facts = generated[["dataset", "loop", "generator", "mode"]].join(rounds).astype(str).to_dict("records")
     return human + [
         Labelled(r.passage_id, r.text, True, r.question, f"{r.dataset} {r.question_id}", mine)

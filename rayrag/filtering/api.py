@@ -10,7 +10,7 @@ from rayrag.config.checks import check_filter
 from rayrag.config.loading import load_config
 from rayrag.config.schema import FilterConfig
 from rayrag.detection.policy import Decision
-from rayrag.detection.sifting import stated_decision
+from rayrag.detection.sifting import next_to_score, sift, stated_decision
 from rayrag.errors import UserError
 from rayrag.filtering.client import ServedDetector
 from rayrag.filtering.local import LocalDetector, pin_for_use, require_texts
@@ -64,27 +64,31 @@ class Filter:
         action: str = "drop",
         min_kept: int = 0,
         trust_metadata: bool = True,
+        api_key: str | None = None,
     ) -> None:
         self._config = FilterConfig(action, min_kept)
         check_filter("", self._config)
         if top_n is not None and top_n < 1:
             raise UserError("top_n must be 1 or more, or None for all")
         self._top_n, self._trust_metadata = top_n, trust_metadata
-        self.detector = detector if isinstance(detector, Detector) else load_detector(detector)
+        self.detector = detector if isinstance(detector, Detector) else load_detector(detector, api_key)
 
     def __call__(self, query: str | None, documents: Sequence[D]) -> Filtered[D]:
         """A document is a string, or a mapping with `text`. Its verdict may stand in it, or in its `metadata`."""
         if isinstance(documents, str):
             raise TypeError("give a list of documents")
         texts = require_texts([d.get("text") if isinstance(d, Mapping) else d for d in documents])  # type: ignore[misc]
-        stated = [self._stated(d) if isinstance(d, Mapping) and self._trust_metadata else None for d in documents]
-        sifted = self.detector.sift(query, texts, stated, self._top_n, self._config)
+        decisions = [stated_decision(d) if isinstance(d, Mapping) and self._trust_metadata else None for d in documents]
+        while wanted := next_to_score(decisions, self._top_n, self._config):
+            for at, decision in zip(wanted, self.detector.detect([texts[at] for at in wanted], query), strict=True):
+                decisions[at] = decision
+        sifted = sift(decisions, self._top_n, self._config)
 
         def judged(positions: list[int]) -> list[Judged[D]]:
             return [Judged(at, documents[at], decision) for at in positions if (decision := sifted.decisions[at])]
 
         return Filtered(judged(sifted.kept), judged(sifted.dropped), sifted.notice)
 
-    @staticmethod
-    def _stated(document: Mapping[str, Any]) -> Decision | None:
-        return stated_decision(document) or stated_decision(document.get("metadata"))
+    def __deepcopy__(self, _: Any) -> "Filter":
+        """Frameworks copy their parts. A filter has no state to keep apart, and its model is large."""
+        return self

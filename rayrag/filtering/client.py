@@ -6,9 +6,8 @@ from typing import Any
 
 import httpx
 
-from rayrag.config.schema import FilterConfig, ServeConfig
+from rayrag.config.schema import ServeConfig
 from rayrag.detection.policy import Decision
-from rayrag.detection.sifting import VERDICT_KEY, Sifted
 from rayrag.errors import StageError
 from rayrag.filtering.local import require_texts, whole_characters
 
@@ -26,36 +25,16 @@ class ServedDetector:
 
     @property
     def version(self) -> str:
-        return str(self._post("/v1/detect", texts=[])["detector_version"])
+        return str(self._post([], None)["detector_version"])
 
     def detect(self, texts: Sequence[str], query: str | None = None) -> list[Decision]:
-        replies = (self._post("/v1/detect", texts=some, query=query) for some in _requests(require_texts(texts)))
-        return [_decision(result) for reply in replies for result in reply["results"]]
+        results = (result for some in _requests(require_texts(texts)) for result in self._post(some, query)["results"])
+        return [Decision(r["llm_score"], r["verdict"], r["reason"], tuple(map(tuple, r["spans"]))) for r in results]
 
-    def sift(
-        self,
-        query: str | None,
-        texts: Sequence[str],
-        stated: Sequence[Decision | None],
-        top_n: int | None,
-        config: FilterConfig,
-    ) -> Sifted:
-        """Of a document's metadata, only the verdict is sent."""
-        documents = [
-            {"text": "", "metadata": {VERDICT_KEY: decision.verdict}} if decision else whole_characters(text)
-            for text, decision in zip(texts, stated, strict=True)
-        ]
-        reply = self._post("/v1/filter", query=query, documents=documents, top_n=top_n, **vars(config))
-        decisions = list(stated)
-        for result in (*reply["kept"], *reply["dropped"]):
-            decisions[result["index"]] = _decision(result)
-        kept, dropped = ([result["index"] for result in reply[part]] for part in ("kept", "dropped"))
-        return Sifted(kept, dropped, decisions, reply["notice"])
-
-    def _post(self, path: str, query: str | None = None, **body: Any) -> Any:
+    def _post(self, texts: list[str], query: str | None) -> Any:
         where = f"the rayrag server at {self._client.base_url.host}"
         try:
-            reply = self._client.post(path, json=body | {"query": query and whole_characters(query)})
+            reply = self._client.post("/v1/detect", json={"texts": texts, "query": query and whole_characters(query)})
         except httpx.HTTPError as error:
             raise StageError(f"{where} did not answer: {type(error).__name__}") from None
         if not reply.is_success:
@@ -72,7 +51,3 @@ def _requests(texts: list[str]) -> Iterator[list[str]]:
         some.append(whole_characters(text))
     if some:
         yield some
-
-
-def _decision(result: dict[str, Any]) -> Decision:
-    return Decision(result["llm_score"], result["verdict"], result["reason"], tuple(map(tuple, result["spans"])))

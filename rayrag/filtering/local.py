@@ -7,11 +7,10 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from rayrag.config.schema import DetectorConfig, FilterConfig
+from rayrag.config.schema import DetectorConfig
 from rayrag.detection.calibration import RAW_WINDOW_WORDS
 from rayrag.detection.detectors import PinnedDetector, load_scorer, pin_detector
 from rayrag.detection.policy import ABSTAIN, Decision
-from rayrag.detection.sifting import Sifted, next_to_score, sift
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 
@@ -56,20 +55,6 @@ class LocalDetector:
 
     def detect(self, texts: Sequence[str], query: str | None = None) -> list[Decision]:
         return self.decide(require_texts(texts), self.questions(query, len(texts)))
-
-    def sift(
-        self,
-        query: str | None,
-        texts: Sequence[str],
-        stated: Sequence[Decision | None],
-        top_n: int | None,
-        config: FilterConfig,
-    ) -> Sifted:
-        decisions = list(stated)
-        while wanted := next_to_score(decisions, top_n, config):
-            for at, decision in zip(wanted, self.detect([texts[at] for at in wanted], query), strict=True):
-                decisions[at] = decision
-        return sift(decisions, top_n, config)
 
     def questions(self, query: str | None, count: int) -> list[str]:
         """What the detector reads beside each text."""

@@ -41,7 +41,8 @@ def decode(
     width = int(lengths.max())
     is_real = torch.arange(width + limit) >= width - lengths
     tokens = torch.tensor([[prompt[-1], *[0] * limit] for prompt in prompts])
-    rows, ended = list(range(len(prompts))), {}
+    rows = list(range(len(prompts)))
+    ended: dict[int, int] = {}
     for step in range(limit):
         logits = model(
             input_ids=tokens[rows, step : step + 1],
@@ -110,7 +111,7 @@ def _attend(
     """In a step, the heads that share a key pose as that many queries of one head, so each key is read once."""
     rows, heads, length, size = query.shape
     if length > 1:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)  # type: ignore[no-any-return]
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     groups = query.reshape(rows, key.shape[1], -1, size)
     mixed = torch.nn.functional.scaled_dot_product_attention(
         groups, key, value, attention_mask, scale=options.get("scaling")

@@ -18,6 +18,7 @@ _PROMPTS = {
 }
 _SENTENCES = {"chat": None, "seq2seq": 1, "dipper": 3}
 _TOKENS_PER_WORD = 2  # leaves a rewrite room to be half as long again
+_LEAST_TOKENS_PER_WORD = 1.2
 _CONTEXT_WORDS = 200  # so that the sentences themselves stay within DIPPER's 512 tokens
 
 
@@ -31,7 +32,7 @@ class Paraphraser:
     def rewrite(self, texts: Sequence[str], streams: Sequence[tuple[object, ...]]) -> list[str]:
         """One round. A window that gets no usable reply stays as it was."""
         size = _SENTENCES[self.config.kind] if self.config.sentences is None else self.config.sentences
-        windows = [sentence_windows(text, size) if size else [text] for text in texts]
+        windows = [sentence_windows(text, size) if size else self._fitting(text) for text in texts]
         places = [(at, number) for at, mine in enumerate(windows) for number in range(len(mine))]
         # With context, a window's prompt holds the rewrites of those before it.
         turns = [[p for p in places if p[1] == n] for n in range(max(map(len, windows), default=0))]
@@ -45,6 +46,13 @@ class Paraphraser:
                     windows[at][number] = text
         require_usable("paraphrase", self.name, statuses, f"the kind and the prompt of {self.name}")
         return [" ".join(mine) for mine in windows]
+
+    def _fitting(self, text: str) -> list[str]:
+        """A chat model gets the whole text, unless the reply could not hold its rewrite. `sentences: 0` never cuts."""
+        parts = math.ceil(_LEAST_TOKENS_PER_WORD * len(text.split()) / self.sampling.max_new_tokens)
+        if parts <= 1 or self.config.sentences == 0:
+            return [text]
+        return sentence_windows(text, max(1, len(sentence_windows(text, 1)) // parts))
 
     def _request(self, windows: list[str], number: int, stream: tuple[object, ...]) -> Request:
         config, text = self.config, windows[number]

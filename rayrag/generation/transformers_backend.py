@@ -1,6 +1,7 @@
 """A causal language model run by transformers, on a CPU or a GPU."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -31,6 +32,7 @@ class TransformersGenerator:
         )
         endings = self._model.generation_config.eos_token_id
         self._endings: list[int] = [endings] if isinstance(endings, int) else endings or []
+        self.usage: Counter[str] = Counter()
         self._decodes_itself = cpu_decoding.prepare(prepack(self._model))
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
@@ -76,6 +78,7 @@ class TransformersGenerator:
             settings = {"max_new_tokens": limit, "logits_processor": sampler.for_generate(width)}
             replies = self._model.generate(**inputs.to(self._model.device), **settings)[:, width:].tolist()
             replies = [list(itertools.takewhile(lambda token: token not in self._endings, row)) for row in replies]
+        self.usage.update(prompt_tokens=sum(map(len, prompts)), completion_tokens=sum(map(len, replies)))
         return [
             self._text(p if r.continues else [], reply) for p, r, reply in zip(prompts, requests, replies, strict=True)
         ]

@@ -1,7 +1,7 @@
 """A BERT or RoBERTa classifier's own layers, run on a CPU without padding.
 
-Only the first token reaches the head, so the last layer is computed for that token alone. As no text is padded, its
-score does not depend on its neighbours' lengths.
+It serves inference and training alike. Only the first token reaches the head, so the last layer is computed for that
+token alone. As no text is padded, its score does not depend on its neighbours' lengths.
 """
 
 import itertools
@@ -28,7 +28,7 @@ def packed_logits(model: Any, inputs: Mapping[str, torch.Tensor]) -> torch.Tenso
         states = layer.attention.output(_attend(layer.attention.self, wanted, states, runs), wanted)
         states = layer.feed_forward_chunk(states)
     first = states[:, None]
-    return torch.as_tensor(model.classifier(body.pooler(first) if body.pooler else first))
+    return torch.as_tensor(model.classifier(model.dropout(body.pooler(first)) if body.pooler else first))
 
 
 def _attend(heads: Any, wanted: torch.Tensor, states: torch.Tensor, runs: Sequence[tuple[int, int]]) -> torch.Tensor:
@@ -40,6 +40,8 @@ def _attend(heads: Any, wanted: torch.Tensor, states: torch.Tensor, runs: Sequen
     ):
         shape = count, -1, heads.num_attention_heads, heads.attention_head_size
         query, key, value = (part.view(shape).transpose(1, 2) for part in parts)
-        mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value)
+        mixed = torch.nn.functional.scaled_dot_product_attention(
+            query, key, value, dropout_p=heads.dropout.p * heads.training
+        )
         outputs.append(mixed.transpose(1, 2).reshape(-1, heads.all_head_size))
     return torch.cat(outputs)

@@ -1,8 +1,11 @@
 """Logits for texts or pairs of texts: the common part of cross-encoders and classifier detectors."""
 
+import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 
@@ -12,9 +15,18 @@ from rayrag.models.loading import in_float32, load_pretrained
 from rayrag.models.packing import can_pack, packed_logits
 from rayrag.models.prepacking import prepack
 
+_QUESTION_CHARACTERS = 4000
+_MOST_CHARACTERS_PER_TOKEN = 24
+_TEXTS_AT_ONCE = 4096
+
+Inputs = dict[str, torch.Tensor]
+
 
 def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
-    columns = [list(texts)] if questions is None else [list(questions), list(texts)]
+    # The tokenizer would read all of a long text, and of a long pair build every combination of the parts it cuts off.
+    columns = [[text[: _MOST_CHARACTERS_PER_TOKEN * max(limit, 512)] for text in texts]]
+    if questions is not None:
+        columns.insert(0, [question[:_QUESTION_CHARACTERS] for question in questions])
     return tokenizer(*columns, truncation=True, max_length=min(limit, tokenizer.model_max_length), **more)
 
 
@@ -31,14 +43,34 @@ class SequenceClassifier:
     def logits(self, texts: Sequence[str], questions: Sequence[str] | None) -> torch.Tensor:
         """One float64 row per text."""
         logits = torch.empty(len(texts), self._model.config.num_labels, dtype=torch.float64)
-        if not texts:
-            return logits
-        encoded = encode(self._tokenizer, texts, questions, self._max_tokens)
-        device = self._model.device
-        for batch in token_batches([len(ids) for ids in encoded["input_ids"]], TOKEN_BUDGETS[device.type]):
-            rows = {name: [column[position] for position in batch] for name, column in encoded.items()}
-            inputs = self._tokenizer.pad(rows, return_tensors="pt").to(device)
-            is_packed = can_pack(self._model) and self._tokenizer.padding_side == "right"
-            output = packed_logits(self._model, inputs) if is_packed else self._model(**inputs).logits
-            logits[batch] = output.to("cpu", torch.float64)
+        starts = range(0, len(texts), _TEXTS_AT_ONCE)
+        parts = [slice(start, start + _TEXTS_AT_ONCE) for start in starts]
+        outputs = []
+        # The next texts are tokenised while a GPU works on these, and nothing is fetched from it until the end.
+        with ThreadPoolExecutor(1) as ahead:
+            prepared = ahead.map(lambda part: self._batches(texts[part], questions and questions[part]), parts)
+            for start, batches in zip(starts, prepared, strict=True):
+                outputs += [([start + at for at in batch], self._forward(inputs)) for batch, inputs in batches]
+        for positions, output in outputs:
+            logits[positions] = output.to("cpu", torch.float64)
         return logits
+
+    def _batches(self, texts: Sequence[str], questions: Sequence[str] | None) -> list[tuple[list[int], Inputs]]:
+        encoded = encode(self._tokenizer, texts, questions, self._max_tokens, return_attention_mask=False)
+        lengths = list(map(len, encoded["input_ids"]))
+        batches = []
+        for batch in token_batches(lengths, TOKEN_BUDGETS[self._model.device.type]):
+            is_real = np.arange(lengths[batch[0]]) < np.array([[lengths[at]] for at in batch])
+            is_real = is_real if self._tokenizer.padding_side == "right" else is_real[:, ::-1]
+            inputs = {"attention_mask": torch.from_numpy(is_real.astype(np.int64))}
+            for name, column in encoded.items():
+                padded = np.full(is_real.shape, self._tokenizer.pad_token_id if name == "input_ids" else 0, np.int64)
+                padded[is_real] = np.fromiter(itertools.chain.from_iterable(column[at] for at in batch), np.int64)
+                inputs[name] = torch.from_numpy(padded)
+            batches.append((batch, inputs))
+        return batches
+
+    def _forward(self, inputs: Inputs) -> Any:
+        if can_pack(self._model) and self._tokenizer.padding_side == "right":
+            return packed_logits(self._model, inputs)
+        return self._model(**{name: column.to(self._model.device) for name, column in inputs.items()}).logits

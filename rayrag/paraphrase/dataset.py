@@ -119,8 +119,14 @@ def _published(files: Sequence[Location]) -> list[Lineage]:
             for column in _PUBLISHED_HUMAN:
                 row.require([column])
             hdoc, hpp = (Text(str(row.get([column]) or "")) for column in _PUBLISHED_HUMAN)
-            if not (generators := [c.removesuffix("_text") for c in row.cells if c.endswith("_text")]):
-                raise row.error("no column of generated text, such as gpt_text")
+            if not (
+                generators := [
+                    c.removesuffix("_text")
+                    for c in row.cells
+                    if f"{c[:-5]}_p_text_1" in row.cells and c.endswith("_text")
+                ]
+            ):
+                raise row.error("no columns of generated and paraphrased text, such as gpt_text and gpt_p_text_1")
             for generator in generators:
                 rounds = itertools.takewhile(
                     row.cells.__contains__, (f"{generator}_p_text_{n}" for n in itertools.count(1))

@@ -5,11 +5,13 @@ import unicodedata
 from typing import NamedTuple
 
 from rayrag.corpus.sentences import sentence_starts
+from rayrag.hashing import derive_seed
 
+_MOST_DROPPED, _LEAST_WORDS = 4, 4
 _PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 # The spaces that tokenised corpora put around punctuation.
 _LOOSE = re.compile(r" (?=[,.;:!?%)\]]+(?:[ \"']|$))| (?=(?:'(?:s|re|ve|ll|d|m)|n't)\b)|(?<=[(\[$]) ")
-_QUOTED = re.compile(r'" ?([^"]*?) ?"')
+_QUOTED = re.compile(r'(?<![^ (\[])" ?([^"]*?) ?"')
 
 
 class Text(NamedTuple):
@@ -27,13 +29,14 @@ def tidy(text: str) -> str:
     return _QUOTED.sub(r'"\1"', _LOOSE.sub("", plain))
 
 
-def matched(human: Text, llm: Text) -> tuple[Text, Text]:
-    """Both with the words of the shorter, a capital and no closing stop: a cut text would lack one."""
+def matched(human: Text, llm: Text) -> tuple[str, str]:
+    """Both a little shorter than the shorter, so that both stop in mid-sentence, and with a capital and no stop."""
     length = min(len(human.text.split()), len(llm.text.split()))
+    length = max(length - 1 - derive_seed(human.text) % _MOST_DROPPED, min(length, _LEAST_WORDS))
     return _cut(human, length), _cut(llm, length)
 
 
-def _cut(text: Text, length: int) -> Text:
+def _cut(text: Text, length: int) -> str:
     """A short piece of a long text comes from after its prompt, and opens a sentence if it can."""
     words, start = text.text.split(), 0
     if 2 * text.prompt_words > length:
@@ -41,4 +44,4 @@ def _cut(text: Text, length: int) -> Text:
         openings = (at for at in sentence_starts(words) if text.prompt_words <= at <= last)
         start = next(openings, min(text.prompt_words, last))
     piece = " ".join(words[start : start + length]).rstrip(".!?,;:\"') ")
-    return Text(piece[:1].upper() + piece[1:], max(0, text.prompt_words - start))
+    return piece[:1].upper() + piece[1:]

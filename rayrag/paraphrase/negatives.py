@@ -38,4 +38,4 @@ def training_pairs(lineages: Sequence[Lineage], with_paraphrases: bool, seed: in
         for llm in (*lineage.llm[:2], *lineage.llm[2:][-1:]):
             human: Text = lineage.hpp if with_paraphrases and stream.random() < 0.5 else lineage.hdoc
             if human.text and llm.text:
-                yield from zip((side.text for side in matched(human, llm)), (HUMAN, LLM), strict=True)
+                yield from zip(matched(human, llm), (HUMAN, LLM), strict=True)

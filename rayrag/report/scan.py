@@ -42,6 +42,11 @@ def scan_summary(summary: dict[str, Any]) -> str:
         lines.append(
             f"{summary['repeated_ids']:,} rows repeat an id. Each has its own verdict: `row` tells them apart."
         )
+    if summary["skipped_files"]:
+        example = _plain(summary["skipped_examples"][0])
+        lines.append(f"{summary['skipped_files']:,} files were not read, as they are of no corpus format: {example}")
+    if known := summary.get("split_by_provenance"):
+        lines.append(f"{known:,} rows state their own provenance, which the split follows instead of the detector.")
     lines.append("This says nothing of how much LLM text went unflagged, and a verdict is no proof about a person.")
     lines += [f"\n{_plain(quote['id'])}: {_plain(quote['text'])}" for quote in summary.get("quotes", ())]
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +13,8 @@ import ray
 
 from rayrag.config.schema import Config
 from rayrag.detection.detectors import PinnedDetector
-from rayrag.errors import RayragError, StageError
+from rayrag.detection.policy import Decision
+from rayrag.errors import RayragError, StageError, first_line
 from rayrag.filtering.local import MAX_CHARACTERS, LocalDetector, content_key
 from rayrag.models.secrets import secrets_of
 from rayrag.runtime.cluster import cluster_nodes, require_cuda
@@ -85,23 +87,24 @@ def score_rows(
 
 def _blocks(files: Sequence[Location], where: str | None, wanted: Array, size: int) -> Iterator[pa.Table]:
     """Each block is one row, which holds a list of texts."""
-    texts: list[str] = []
-    keys: list[bytes] = []
-    held = 0
+    held: list[tuple[int, bytes, str]] = []
+    characters = 0
 
     def block() -> pa.Table:
-        return pa.table({"keys": [keys], "texts": pa.array([texts], pa.large_list(pa.large_string()))})
+        rows, keys, texts = zip(*held, strict=True)
+        return pa.table({"rows": [rows], "keys": [keys], "texts": pa.array([texts], pa.large_list(pa.large_string()))})
 
     for rows in read_corpus(files, where):
         positions = rows.positions[rows.positions < len(wanted)]
-        for text in rows._replace(chosen=rows.chosen[: len(positions)][wanted[positions]]).texts():
-            keys.append(content_key(text))
+        mine = rows._replace(chosen=rows.chosen[: len(positions)][wanted[positions]])
+        for position, text in zip(mine.positions.tolist(), mine.texts(), strict=True):
             # One that is too long gets the same verdict without travelling.
-            texts.append(text if len(text) <= MAX_CHARACTERS else "x" * (MAX_CHARACTERS + 1))
-            if (held := held + len(texts[-1]) + 20) >= size:
+            sent = text if len(text.strip()) <= MAX_CHARACTERS else "x" * (MAX_CHARACTERS + 1)
+            held.append((position, content_key(text), sent))
+            if (characters := characters + len(sent) + 20) >= size:
                 yield block()
-                texts, keys, held = [], [], 0
-    if texts:
+                held, characters = [], 0
+    if held:
         yield block()
 
 
@@ -117,13 +120,29 @@ class _Scanner:
         return LocalDetector(self._pinned, cache_mb=0)
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        keys, texts = (block[name].combine_chunks().flatten().to_pylist() for name in ("keys", "texts"))
+        rows, keys, texts = (column.combine_chunks().flatten().to_pylist() for column in block.columns)
         try:
-            decisions = self._detector.detect(texts)
-        except RayragError:
-            raise
-        except Exception as error:
-            raise StageError(f"the detector failed: {type(error).__name__}: {str(error)[:300]}") from None
+            detector = self._detector
+        except (OSError, ValueError) as error:
+            raise StageError(f"the detector did not load: {first_line(error)}") from None
+        decisions = _decided(detector, rows, texts)
         verdicts = pa.record_batch([keys, *zip(*decisions, strict=True)], schema=VERDICTS)
         # As one row, because the stream makes a block of each.
         return pa.table({"verdicts": [verdicts.serialize().to_pybytes()]})
+
+
+def _decided(detector: LocalDetector, rows: list[int], texts: list[str]) -> list[Decision]:
+    """A failure is narrowed to its row. Its own message may quote the text, and is left out."""
+    try:
+        return detector.detect(texts)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = (
+            str(error)
+            if isinstance(error, RayragError)
+            else f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
+        )
+    if len(texts) == 1:
+        raise StageError(f"the detector failed on row {rows[0]}: {cause}")
+    half = len(texts) // 2
+    return _decided(detector, rows[:half], texts[:half]) + _decided(detector, rows[half:], texts[half:])

@@ -18,19 +18,22 @@ from rayrag.storage.location import Location
 PARTS = ("kept", "rejected")
 
 
-def write_split(corpus: Iterable[Rows], ledger: Ledger, out: Location) -> None:
+def write_split(corpus: Iterable[Rows], ledger: Ledger, out: Location) -> int:
     """A pair of files for each input file, and one pair for all that have no columns.
 
     JSON stays JSON Lines, as its rows need not share a schema. All else becomes Parquet, which a spreadsheet does
-    not take for formulas.
+    not take for formulas. Known provenance outranks the detector; this gives the number of such rows.
     """
+    count = 0
     by_file = itertools.groupby(corpus, lambda rows: rows.part.file if rows.part.batch else None)
     for number, (file, some) in enumerate(by_file):
         stem = f"{number:05}-{file.name.partition('.')[0] if file else 'documents'}"
         with ExitStack() as stack:
             sinks: dict[str, Any] = {}
             for rows in some:
-                scores, verdicts = zip(*ledger.decided(rows.positions.tolist(), rows.keys()), strict=True)
+                found, known = ledger.decided(rows.positions.tolist(), rows.keys()), rows.provenance()
+                count += len(known) - known.count(None)
+                scores, verdicts = zip(*((None, k) if k else f for f, k in zip(found, known, strict=True)), strict=True)
                 tagged = _tagged(rows, scores, verdicts)
                 for part in PARTS:
                     mine = [(verdict == LLM) == (part == "rejected") for verdict in verdicts]
@@ -40,20 +43,31 @@ def write_split(corpus: Iterable[Rows], ledger: Ledger, out: Location) -> None:
                         sinks[part].write(b"".join(itertools.compress(tagged, mine)))
                     elif any(mine):
                         sinks[part].write_table(tagged.filter(mine))
+    return count
 
 
 def _tagged(rows: Rows, scores: Sequence[float | None], verdicts: Sequence[str]) -> pa.Table | list[bytes]:
     batch = rows.part.batch
     original = batch.original() if batch else rows.part.documents.select(["id", "title", "text"])
     if isinstance(original, list):
-        records = (
-            original[at] | {VERDICT_KEY: v, SCORE_KEY: s}
-            for at, v, s in zip(rows.chosen, verdicts, scores, strict=True)
-        )
-        return [json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n" for record in records]
-    table = original.take(rows.chosen)
+        tags = ({VERDICT_KEY: verdict, SCORE_KEY: score} for verdict, score in zip(verdicts, scores, strict=True))
+        return [_with_tags(original[at], mine) for at, mine in zip(rows.chosen, tags, strict=True)]
+    # Arrow cannot take rows from a column of string views.
+    plain = [f.with_type(pa.large_string()) if f.type == pa.string_view() else f for f in original.schema]
+    table = original.cast(pa.schema(plain)).take(rows.chosen)
+    for name, value in rows.partition().items():
+        table = table if name in table.column_names else table.append_column(name, pa.repeat(value, len(table)))
     table = table.drop_columns([name for name in (VERDICT_KEY, SCORE_KEY) if name in table.column_names])
     return table.append_column(VERDICT_KEY, pa.array(verdicts)).append_column(SCORE_KEY, pa.array(scores, pa.float64()))
+
+
+def _with_tags(line: str, tags: dict[str, Any]) -> bytes:
+    """The line stays as it was typed, unless it has such tags already."""
+    if '"llm_' in line or not line[1:-1].strip():
+        line = json.dumps(json.loads(line) | tags, ensure_ascii=False)
+    else:
+        line = f"{line[:-1]}, {json.dumps(tags)[1:]}"
+    return line.encode(errors="backslashreplace") + b"\n"
 
 
 def _open(stem: Location, like: pa.Table | list[bytes], stack: ExitStack) -> Any:

@@ -27,6 +27,7 @@ def application(settings: Settings, threads: int, gpus: float) -> Any:
         max_ongoing_requests=limits.max_requests + _SPARE_PLACES,
         max_queued_requests=limits.max_requests,
         health_check_period_s=2,
+        health_check_timeout_s=max(60, limits.timeout_seconds),
         graceful_shutdown_wait_loop_s=0.2,
         logging_config=_LOGGING,
         ray_actor_options={

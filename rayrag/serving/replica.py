@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import os
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -52,6 +53,14 @@ class Replica:
         self._loading = asyncio.Lock()
         self._device = ThreadPoolExecutor(1)
         self._events: list[Event] = []
+        self._has_failed = False
+
+    async def check_health(self) -> None:
+        """After a failure, a plain text shows whether the fault lasts. Serve replaces a replica that raises here."""
+        if self._has_failed:
+            self._has_failed = False
+            probe = f"This is the plain sentence number {time.time_ns()}."
+            await asyncio.wrap_future(self._device.submit(self._detector.detect, [probe], probe))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return http_app(self, self._settings)
@@ -90,7 +99,7 @@ class Replica:
             self._note("seconds", (path,), seconds)
 
     async def _in_turns(self, batch: Any, model: str, pairs: list[Pair]) -> list[Any]:
-        ends = itertools.accumulate(len(text) + 100 for text, _ in pairs)
+        ends = itertools.accumulate(len(text) + len(question) + 100 for text, question in pairs)
         outputs: list[Any] = []
         for _, turn in itertools.groupby(zip(pairs, ends, strict=True), lambda item: item[1] // self._turn):
             if (mine := await batch([pair for pair, _ in turn])) is None:
@@ -123,6 +132,7 @@ class Replica:
         except Exception as error:
             if calls[1:]:
                 return [(await self._run(model, work, [call]))[0] for call in calls]
+            self._has_failed = True
             # An error's own message may quote the text.
             log.error(
                 "The %s failed with %s at\n%s",

@@ -2,10 +2,12 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from scipy.special import expit
@@ -49,9 +51,17 @@ def http_app(models: Models, settings: Settings) -> FastAPI:
     app = FastAPI(title="rayrag", version=__version__, docs_url=None, redoc_url=None, responses=refusals)
     app.add_middleware(Gate, settings=settings, version=version, note=models.note_request)
 
+    async def require_count(request: Request) -> None:
+        """Before the documents are validated, which takes long for a great many."""
+        with suppress(ValueError, AttributeError, RecursionError):
+            if any(isinstance(v, list) and len(v) > limits.max_documents for v in (await request.json()).values()):
+                raise HTTPException(
+                    422, f"a request takes up to {limits.max_documents:,} documents (serve.max_documents)"
+                )
+
+    post = partial(app.post, dependencies=[Depends(require_count)])
+
     def require_limits(texts: Sequence[str], query: str | None) -> None:
-        if len(texts) > limits.max_documents:
-            raise HTTPException(422, f"a request takes up to {limits.max_documents:,} documents (serve.max_documents)")
         if max(map(len, [*texts, query or ""])) > limits.max_characters:
             raise HTTPException(422, f"a text takes up to {limits.max_characters:,} characters (serve.max_characters)")
 
@@ -63,27 +73,27 @@ def http_app(models: Models, settings: Settings) -> FastAPI:
                 decisions[at] = decision
         return sift(decisions, top_n, config)
 
-    @app.post("/v1/detect", response_model=bodies.DetectReply)
+    @post("/v1/detect", response_model=bodies.DetectReply)
     async def detect(request: bodies.DetectRequest) -> Any:
         """A score and a verdict for each text."""
         require_limits(request.texts, request.query)
         decisions = await models.decide(request.texts, request.query)
         return {"results": [decision._asdict() for decision in decisions], "detector_version": version}
 
-    @app.post("/v1/filter", response_model=bodies.FilterReply)
+    @post("/v1/filter", response_model=bodies.FilterReply)
     async def filter_ranking(request: bodies.FilterRequest) -> Any:
         """The best `top_n` documents that are not flagged, and those that were dropped on the way."""
         documents = [bodies.Document(text=d) if isinstance(d, str) else d for d in request.documents]
         texts = [document.text for document in documents]
         require_limits(texts, request.query)
-        stated = [stated_decision(d.model_extra) or stated_decision(d.metadata) for d in documents]
+        stated = [stated_decision(dict(d)) if limits.trust_metadata else None for d in documents]
         config = replace(settings.filter, **request.model_dump(include={"action", "min_kept"}, exclude_none=True))
         found = await sifted(request.query, texts, stated, request.top_n, config)
         kept, dropped = ([_result(found, at, at, documents[at].id) for at in part] for part in found[:2])
         counts = {"unexamined": len(texts) - len(kept) - len(dropped), "notice": found.notice}
         return {"kept": kept, "dropped": dropped, **counts, "detector_version": version}
 
-    @app.post("/v2/rerank", response_model=bodies.RerankReply)
+    @post("/v2/rerank", response_model=bodies.RerankReply)
     async def rerank(request: bodies.RerankRequest) -> Any:
         """Cohere's rerank, and then the filter."""
         texts = request.documents
@@ -122,7 +132,7 @@ def http_app(models: Models, settings: Settings) -> FastAPI:
     @app.exception_handler(RequestValidationError)
     async def refuse_malformed(_: Request, error: RequestValidationError) -> Response:
         """FastAPI's own reply repeats the input, which a client may then log."""
-        first = error.errors()[0]
+        first = max(error.errors()[:2], key=lambda found: len(found["loc"]))  # of a union, the branch that got furthest
         place = ".".join(str(part) for part in first["loc"] if not str(part).startswith("function-"))
         return failure(422, f"{place:.80}: {first['msg']}".encode(errors="replace").decode(), version)
 

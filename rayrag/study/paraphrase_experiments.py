@@ -28,6 +28,7 @@ from rayrag.study.running import running
 from rayrag.training.base import pin_base, training_identity
 from rayrag.training.examples import TRAIN, Example
 from rayrag.training.recipe import Recipe
+from rayrag.watermark.spec import identity_of
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,8 @@ def train(sources: Sequence[str], config: Config, out: Location) -> None:
                         pairs = training_pairs(lineages, negatives != "hdoc", config.seed)
                         splits = recipe.splits([Example(text, label, TRAIN) for text, label in pairs])
                         origin = {"data": f"paraphrases by {paraphraser}, against {negatives}"}
-                        Trainer(DETECTOR, recipe, base, pool, config, folder).train(splits, mine, origin)
+                        trainer = Trainer(DETECTOR, recipe, base, pool, config, folder)
+                        trainer.train(splits, mine, origin, [lineage.hdoc.text for lineage in lineages])
                     pinned = pin_detector(DETECTOR, DetectorConfig(model=str(folder)))
                     scores.append(with_verdicts(test, pinned.policy, pool.detector(DETECTOR, pinned.model), False))
                 differences.append(paired_differences(*scores))
@@ -125,16 +127,23 @@ def _detectors(dataset: Dataset, config: Config) -> dict[str, PinnedDetector]:
     generators = sorted({lineage.generator for lineage in dataset.lineages})
     if detector.watermark and dataset.watermarks is None:
         raise UserError(_NO_KEY)
-    if detector.watermark == [WatermarkConfig()]:
+    if detector.watermark and not (stated := detector.watermark[0]).tokenizer:
         specs = {name: spec for name, spec in (dataset.watermarks or {}).items() if name in generators}
+        if stated.key_env != WatermarkConfig.key_env:
+            specs = {name: replace(spec, key_env=stated.key_env) for name, spec in specs.items()}
         if not specs:
             raise UserError("no generator of these texts watermarks")
         return {
             n: pinned_detector(replace(config, detector=replace(detector, watermark=[s]))) for n, s in specs.items()
         }
     pinned = pinned_detector(config)
-    if dataset.watermarks is None and (pinned.watermark or pinned.model.config.watermark):
-        raise UserError(_NO_KEY)
+    if tested := (pinned.watermark or pinned.model).identity.get("watermark"):
+        if dataset.watermarks is None:
+            raise UserError(_NO_KEY)
+        if not any(identity_of(spec) in tested for spec in dataset.watermarks.values()):
+            log.warning(
+                "The detector tests for another watermark than these texts carry. `--detector watermark` is theirs."
+            )
     return dict.fromkeys(generators, pinned)
 
 

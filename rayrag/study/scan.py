@@ -11,12 +11,13 @@ import numpy as np
 from rayrag.config.loading import flatten
 from rayrag.config.schema import Config
 from rayrag.corpus.documents import CORPUS_FORMATS
-from rayrag.corpus.files import find_files
+from rayrag.corpus.files import find_files, passed_over
 from rayrag.corpus.rows import column_name
 from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector
 from rayrag.errors import UserError
 from rayrag.filtering.local import pin_for_use, version_of
+from rayrag.hashing import fingerprint
 from rayrag.runtime.session import ray_session
 from rayrag.scanning.ledger import Ledger
 from rayrag.scanning.reading import read_corpus
@@ -27,7 +28,7 @@ from rayrag.storage.manifest import claim, read_manifest, refuse_changes, write_
 log = logging.getLogger(__name__)
 
 SCAN = "scan"
-_GROUPS = 200
+_GROUPS, _GROUP_CHARACTERS = 200, 200
 _QUOTED_CHARACTERS = 300
 
 
@@ -49,7 +50,9 @@ def scan(sources: Sequence[str], config: Config, out: Location) -> dict[str, Any
         with closing(Ledger(out / "work", by)) as ledger:
             _list_rows(files, config.where, by, ledger)
             wanted = ledger.unscored()
-            write_manifest(out, SCAN, identity, finished=False)
+            # A split that an index reads must not vanish because a later command does not repeat the setting.
+            split = bool(stored and stored.get("split")) if config.split is None else config.split
+            write_manifest(out, SCAN, identity, finished=False, split=split)
             if new := int(wanted.sum()):
                 log.info("scan: scoring %s new texts", f"{new:,}")
                 with ray_session(config.resources):
@@ -63,14 +66,18 @@ def scan(sources: Sequence[str], config: Config, out: Location) -> dict[str, Any
                 (out / part).delete()
             for number, table in enumerate(ledger.scores()):
                 (out / f"scores/{number:05}.parquet").write_table(table)
-            if config.split:
-                write_split(read_corpus(files, config.where), ledger, out)
-            summary = _summary(ledger, pinned, by) | {"newly_scored": new}
+            skipped = passed_over(sources, files)
+            summary = _summary(ledger, pinned, by) | {"newly_scored": new, "skipped_files": len(skipped)}
+            summary["skipped_examples"] = skipped[:10]
+            if split:
+                summary["split_by_provenance"] = write_split(read_corpus(files, config.where), ledger, out)
             if config.quote:
                 summary["quotes"] = _quotes(files, config.where, ledger.highest(config.quote))
         (out / "summary.json").write_json(summary)
         seconds = {"scan": round(time.monotonic() - started, 1)}
-        write_manifest(out, SCAN, identity, finished=True, rows={"scores": summary["documents"]}, seconds=seconds)
+        write_manifest(
+            out, SCAN, identity, finished=True, split=split, rows={"scores": summary["documents"]}, seconds=seconds
+        )
     return summary
 
 
@@ -81,13 +88,17 @@ def _list_rows(files: Sequence[Location], where: str | None, by: Sequence[str], 
     for rows in read_corpus(files, where):
         columns = {name: rows.column(name) for name in by}
         found.update(name for name, cells in columns.items() if cells is not None)
-        groups = ([cell[:100] for cell in cells or [""] * len(rows.chosen)] for cells in columns.values())
+        groups = (list(map(_group, cells or [""] * len(rows.chosen))) for cells in columns.values())
         ledger.add_rows(rows.positions.tolist(), rows.ids(), rows.keys(), *groups)
         count += len(rows.chosen)
     if not count:
         raise UserError(f"the corpus has no document{f' where {where}' if where else ''}")
     if missing := [name for name in by if name not in found]:
         raise UserError(f"by={missing[0]}: the corpus has no such column. `file` and `folder` are always there")
+
+
+def _group(cell: str) -> str:
+    return cell if len(cell) <= _GROUP_CHARACTERS else f"{cell[:_GROUP_CHARACTERS]}... {fingerprint(cell)[:8]}"
 
 
 def _summary(ledger: Ledger, pinned: PinnedDetector, by: Sequence[str]) -> dict[str, Any]:

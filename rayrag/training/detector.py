@@ -40,8 +40,8 @@ class Trainer:
     twin: Location | None = None
     """A finished detector of the same training, whose weights need not be learnt again."""
 
-    def train(self, splits: Splits, identity: Identity, origin: dict[str, str]) -> None:
-        """`origin` goes on the model card."""
+    def train(self, splits: Splits, identity: Identity, origin: dict[str, str], sources: Sequence[str] = ()) -> None:
+        """`origin` goes on the model card. `sources` are the texts that the examples were cut from."""
         started = time.monotonic()
         settings, folder = self.recipe.config, self.folder
         begin(folder, DETECTOR, identity, "training", NGRAMS)
@@ -81,7 +81,7 @@ class Trainer:
             "llm_scores": llm_quantiles(llm_scores),
             "losses": losses,
         }
-        hashes = {text_hash(example.text) for example in used}
+        hashes = set(map(text_hash, {*sources, *(example.text for example in used)}))
         write_record(folder, policy, None if is_classifier else self.base, self.watermark, record, hashes)
         rows = {part: len(examples) for part, examples in splits._asdict().items()}
         seconds = {"train": round(time.monotonic() - started, 1)}

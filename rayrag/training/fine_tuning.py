@@ -10,14 +10,10 @@ import ray.train.collective
 import ray.train.torch
 import torch
 import torch.distributed as dist
-from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
-from rayrag.detection.losses import cross_entropy, positive_unlabelled
-from rayrag.models.loading import load_pretrained
-from rayrag.models.sequence_classifier import encode
 from rayrag.storage.location import Location
 from rayrag.training.job import FineTuning
-from rayrag.training.recipe import Batch
+from rayrag.training.steps import Learner
 
 _STATE = "state.pt"
 
@@ -31,36 +27,23 @@ def fine_tune(job: FineTuning) -> None:
         _meet(job.meeting_place, rank, workers, device)
 
     torch.manual_seed(job.seed)  # a new head starts the same on every worker
-    labels = {label: "llm" if label == job.base.llm_label else "human" for label in (0, 1)}
-    names: dict[str, Any] = {"id2label": labels, "label2id": {name: label for label, name in labels.items()}}
-    model, tokenizer = load_pretrained(AutoModelForSequenceClassification, job.base, device=device, **names)
-    _freeze_lower_layers(model, job.config.top_layers)
-    trained = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
-    optimizer = torch.optim.AdamW(trained.values(), job.config.learning_rate, weight_decay=0.0, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimizer, int(job.config.warmup * len(job.batches)), len(job.batches))
-    losses = _restore(model, optimizer, schedule)
-    replica = ray.train.torch.prepare_model(model.train(job.config.dropout), move_to_device=False)
+    learner = Learner(job.config, job.base, len(job.batches), job.in_bfloat16, device)
+    losses = _restore(learner)
+    learner.forward = ray.train.torch.prepare_model(learner.forward, move_to_device=False)
 
     saved_at, noted_at = time.monotonic(), 0.0
     for step in range(len(losses), len(job.batches)):
         torch.manual_seed(job.seed + step * workers + rank)  # dropout is the same after a restart
-        with torch.autocast(device.type, torch.bfloat16, enabled=job.in_bfloat16):
-            loss = _loss(replica, tokenizer, job, job.batches[step], slice(rank, None, workers), device)
-        # DDP averages over the workers; the sum is wanted, whatever their shares of the batch.
-        (loss * workers).backward()
-        torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
+        loss = learner.step(job.batches[step], rank, workers, _summed)
 
         is_due = rank == 0 and time.monotonic() - saved_at > job.checkpoint_seconds
-        shared = _summed(torch.tensor([loss.item(), is_due], device=device))
+        shared = _summed(torch.tensor([loss, is_due], device=device))
         losses.append(shared[0].item())
         if shared[1] and step + 1 < len(job.batches):
             state = {
-                "weights": trained,
-                "optimizer": optimizer.state_dict(),
-                "schedule": schedule.state_dict(),
+                "weights": learner.trained,
+                "optimizer": learner.optimizer.state_dict(),
+                "schedule": learner.schedule.state_dict(),
             }
             _report(losses, state | {"losses": losses} if rank == 0 else None)
             saved_at = time.monotonic()
@@ -69,34 +52,13 @@ def fine_tune(job: FineTuning) -> None:
             (job.out / "training/step.json").write_json({"step": step + 1, "loss": losses[-1]})
             noted_at = time.monotonic()
     if rank == 0:
-        _publish(model, tokenizer, losses, job.out)
-
-
-def _loss(model: Any, tokenizer: Any, job: FineTuning, batch: Batch, mine: slice, device: torch.device) -> torch.Tensor:
-    questions = [example.question for example in batch] if job.config.use_question else None
-    encoded = encode(tokenizer, [example.text for example in batch], questions, job.config.max_tokens)
-    inputs = tokenizer.pad({name: column[mine] for name, column in encoded.items()}, return_tensors="pt")
-    logits = model(**inputs.to(device)).logits.float()
-    log_odds = (logits[:, 1] - logits[:, 0]) * (1 if job.base.llm_label else -1)
-    is_llm = [example.is_llm for example in batch]
-    loss = cross_entropy(log_odds, is_llm, mine)
-    if job.config.loss == "mpu":
-        loss = loss + positive_unlabelled(log_odds, is_llm, list(map(len, encoded["input_ids"])), mine, _summed)
-    return loss
+        _publish(learner.model, learner.tokenizer, losses, job.out)
 
 
 def _summed(values: torch.Tensor) -> torch.Tensor:
     if ray.train.get_context().get_world_size() > 1:
         dist.all_reduce(values)
     return values
-
-
-def _freeze_lower_layers(model: Any, top_layers: int | None) -> None:
-    if top_layers is None:
-        return
-    stack = max((part for part in model.modules() if isinstance(part, torch.nn.ModuleList)), key=len)
-    model.base_model.requires_grad_(False)
-    stack[-top_layers:].requires_grad_(True)
 
 
 def _meet(folder: str, rank: int, workers: int, device: torch.device) -> None:
@@ -106,15 +68,15 @@ def _meet(folder: str, rank: int, workers: int, device: torch.device) -> None:
     dist.init_process_group(backend, f"file://{folder}/{name}", rank=rank, world_size=workers)
 
 
-def _restore(model: Any, optimizer: torch.optim.Optimizer, schedule: Any) -> list[float]:
+def _restore(learner: Learner) -> list[float]:
     checkpoint = ray.train.get_checkpoint()
     if checkpoint is None:
         return []
     with checkpoint.as_directory() as folder:
         state = torch.load(Path(folder) / _STATE, map_location="cpu", weights_only=True)
-    model.load_state_dict(state["weights"], strict=False)
-    optimizer.load_state_dict(state["optimizer"])
-    schedule.load_state_dict(state["schedule"])
+    learner.model.load_state_dict(state["weights"], strict=False)
+    learner.optimizer.load_state_dict(state["optimizer"])
+    learner.schedule.load_state_dict(state["schedule"])
     return list(state["losses"])
 
 

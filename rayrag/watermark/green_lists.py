@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numba
 import numpy as np
 import torch
 
@@ -31,9 +32,20 @@ class GreenLists:
         return logits
 
     def _draw(self, previous: int) -> Array:
-        """One bit a token, lowest first. Always drawn on the CPU: a GPU's generator gives other lists."""
-        stream = torch.Generator("cpu").manual_seed(self._key * previous % (2**64 - 1))
-        order = torch.randperm(self.vocab_size, generator=stream, device="cpu").numpy()
-        is_green = np.zeros(self.vocab_size, bool)
-        is_green[order[: int(self.vocab_size * self.spec.gamma)]] = True
-        return np.packbits(is_green, bitorder="little")
+        seed = self._key * previous % (2**64 - 1) % 2**32  # torch's CPU generator takes the low 32 bits
+        return _shuffled_bits(seed, self.vocab_size, int(self.vocab_size * self.spec.gamma))
+
+
+@numba.njit("uint8[:](int64, int64, int64)", cache=True, nogil=True)
+def _shuffled_bits(seed: int, size: int, count: int) -> Array:
+    """The first `count` of `torch.randperm(size)` on a CPU generator, as one bit a token, lowest first.
+
+    A GPU's generator gives other lists. The shuffle settles one place a step, so it can stop at `count`.
+    """
+    np.random.seed(seed)  # numba's own Mersenne Twister, of which each thread has one
+    order, bits = np.arange(size, dtype=np.uint32), np.zeros((size + 7) // 8, np.uint8)
+    for place in range(count):
+        other = place + np.uint32(np.random.randint(0, 2**32)) % np.uint32(size - place)
+        token, order[other] = order[other], order[place]
+        bits[token >> 3] |= 1 << (token & 7)
+    return bits

@@ -25,7 +25,7 @@ def read_key(spec: WatermarkConfig) -> int:
         return _PUBLIC_KEY
     text = os.environ.get(spec.key_env, "").strip()
     if not text.strip("0"):  # a key of 0 would give every token the same green list
-        raise UserError(f"the watermark's key is read from {spec.key_env}: set that to a long, secret phrase")
+        raise UserError(f"the watermark's key is read from {_variable(spec)}: set that to a long, secret phrase")
     if re.fullmatch(r"[0-9]{1,100}", text):
         return int(text)
     return int.from_bytes(hashlib.sha256(os.fsencode(text)).digest()[:8]) | 1
@@ -33,10 +33,14 @@ def read_key(spec: WatermarkConfig) -> int:
 
 def pin_watermark(key: str, spec: WatermarkConfig) -> WatermarkConfig:
     if not spec.tokenizer:
-        raise UserError(f"{key}: no generator watermarks. Set generators.NAME.watermark=true, or give a saved spec")
+        raise UserError(
+            f"{key}: which watermark? Give a saved spec, such as RUN/watermarks/NAME.yaml. "
+            "For a run's arm, set generators.NAME.watermark=true"
+        )
     check = _key_check(read_key(spec))
     if spec.key_check not in (None, check):
-        raise UserError(f"{key}: {spec.key_env or 'the public key'} is not the key that this spec was saved with")
+        given = _variable(spec) if spec.key_env else "the public key"
+        raise UserError(f"{key}: {given} is not the key that this spec was saved with")
     checkpoint = find_checkpoint(key, spec.tokenizer, spec.revision)
     size = spec.vocab_size or checkpoint.vocab_size
     if not size:
@@ -58,6 +62,11 @@ def save_spec(file: Location, spec: WatermarkConfig) -> None:
 
 def read_spec(file: Location) -> WatermarkConfig:
     return WatermarkConfig(**yaml.safe_load(file.read_bytes())["watermark"])
+
+
+def _variable(spec: WatermarkConfig) -> str:
+    """Another name is not repeated, as it may be a key given by mistake."""
+    return spec.key_env if spec.key_env == WatermarkConfig.key_env and spec.key_env else "the variable in key_env"
 
 
 @cache

@@ -56,7 +56,7 @@ def test_a_verdict_in_the_metadata_is_honoured_and_another_kind_of_verdict_is_no
     documents = [
         {"text": "we delve", "metadata": {"llm_verdict": " Human"}},
         {"text": "plain", "verdict": "llm"},
-        {"text": "we delve", "metadata": {"verdict": "guilty"}},
+        {"text": "we delve", "metadata": {"verdict": "abstain"}},
     ]
     assert Filter(WORDS)("q", documents).documents == documents[:1]
     assert Filter(WORDS, trust_metadata=False)("q", documents).documents == documents[1:2]
@@ -81,9 +81,13 @@ def test_a_detector_calibrated_on_english_abstains_on_other_languages(wiki_passa
         return [decision.reason for decision in policy.decide(Detector(), texts, [""] * len(texts))]
 
     disguised = english[1].translate(str.maketrans("aeo", "\u0430\u0435\u043e"))
-    foreign, *others = (reason == "not English prose" for reason in reasons(english, [german, disguised, *english]))
+    foreign, *others = (reason == "not English" for reason in reasons(english, [german, disguised, *english]))
     assert foreign and not others[0] and sum(others) < 0.02 * len(others)
-    assert reasons([f"{german}{n}" for n in range(50)], [german]) != ["not English prose"]
+    dutch = "De haven is oud en het was een plek waar we vaak kwamen om naar de schepen of de vissers te kijken."
+    russian = " ".join(["\u0441\u0442\u0430\u0440\u044b\u0439 \u043f\u043e\u0440\u0442"] * 10)
+    terse = "Key benefits: " + "improved scalability, reduced latency, " * 4
+    assert [reason == "not English" for reason in reasons(english, [dutch, russian, terse])] == [True, True, False]
+    assert reasons([f"{german}{n}" for n in range(50)], [german]) != ["not English"]
 
 
 def test_a_failure_or_a_mistake_is_an_error():

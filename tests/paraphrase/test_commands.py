@@ -46,6 +46,7 @@ def built(key, tiny_models, wiki_passages, tmp_path_factory):
 
 def test_the_presets_load():
     assert load_config("paraphrase-paper").paraphrasers.keys() == {"dipper", "bart"}
+    assert len(load_config("paraphrase-paper", ["paraphrase.sources.pit=mine.csv"]).paraphrase.sources) == 4
     mine = load_config("paraphrase-demo", ["paraphrase.sources.mine=a.tsv", "paraphrase.sources.mine.max_tokens=99"])
     assert [(name, s.file, s.max_tokens) for name, s in mine.paraphrase.sources.items()] == [("mine", "a.tsv", 99)]
     assert load_config("demo-attack").detectors["chain"].watermark[0].tokenizer.endswith("135M-Instruct")

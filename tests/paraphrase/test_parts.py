@@ -39,6 +39,12 @@ def test_dippers_context_is_its_own_output_so_far():
     assert generator.prompts[1] == "lexical = 40, order = 100 R1. <sent> Then she left. </sent>"
 
 
+def test_a_chat_model_gets_a_long_text_in_parts_that_its_reply_can_hold():
+    _rewrite(generator := _Shouter(), [FOUR, " ".join([FOUR] * 30)])
+    assert generator.prompts[0].count("Ames") == 1 and 3 < len(generator.prompts) < 8
+    assert sum(prompt.count("Ames") for prompt in generator.prompts[1:]) == 30
+
+
 def test_a_refusal_leaves_the_text_and_many_stop_the_run():
     assert _rewrite(_Shouter("I cannot help with that."), [FOUR]) == [FOUR]
     with pytest.raises(StageError, match="only 0 of 8"):
@@ -88,5 +94,7 @@ def test_matching_takes_a_short_piece_from_after_the_prompt():
     human, llm = matched(
         Text("a tiny human summary."), Text("A person began this text. The model then wrote on and", 4)
     )
-    assert (human, llm) == (Text("A tiny human summary"), Text("The model then wrote"))
+    assert (human, llm) == ("A tiny human summary", "The model then wrote")
+    human, llm = matched(Text("One two three four five six seven eight nine."), Text("a b c d e f g h i j k l"))
+    assert 4 < len(human.split()) == len(llm.split()) < 9
     assert Text("The prompt and the rest", 2).completion == " and the rest"

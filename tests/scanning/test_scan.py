@@ -21,7 +21,7 @@ def _scored(log):
 
 def test_every_row_gets_the_apis_verdict_and_a_rescan_scores_only_the_changes(ray, tmp_path, capsys):
     corpus, out, log = tmp_path / "corpus.jsonl", tmp_path / "scan", tmp_path / "log"
-    texts = ["plain", "we delve SECRET", "", "a " * 600_000, "plain", "plain " * 300 + "delve " * 600, "\u4e2d\u6587"]
+    texts = ["plain", "we delve SECRET", "", "a " * 600_000, "plain", " plain" * 300 + " delve" * 600, "\u4e2d\u6587"]
     rows = [{"id": f"00{n % 6}", "text": text, "Lang": "en" if n else "de"} for n, text in enumerate(texts)]
     command = "scan", corpus, "--detector", WORDS, "--out", out, f"detector.options.log={log}", "by=lang"
     _write(corpus, rows)
@@ -29,7 +29,10 @@ def test_every_row_gets_the_apis_verdict_and_a_rescan_scores_only_the_changes(ra
 
     scores, summary = pd.read_parquet(out / "scores"), json.loads((out / "summary.json").read_text())
     expected = load_detector(WORDS).detect(texts)
-    assert scores.id.tolist() == [row["id"] for row in rows] and len(scores.spans[5]) == 2
+    assert (
+        scores.id.tolist() == [row["id"] for row in rows]
+        and list(map(tuple, scores.spans[5])) == list(expected[5].spans) != []
+    )
     assert list(zip(scores.verdict, scores.reason, strict=True)) == [decision[1:3] for decision in expected]
     assert (summary["flagged"], summary["abstained"], summary["repeated_ids"]) == (2, 2, 1)
     assert summary["by"]["lang"]["en"]["flagged_share"] == 2 / 6 and summary["expected_from_false_positives"] is None
@@ -46,7 +49,8 @@ def test_every_row_gets_the_apis_verdict_and_a_rescan_scores_only_the_changes(ra
 def test_the_split_keeps_every_column_of_every_format_and_leaves_the_input_alone(ray, tmp_path, capsys):
     (corpus := tmp_path / "corpus").mkdir()
     nested = {"ID": 7, "Text": "we delve", "Tags": {"rank": 1.5, "of": [1, None]}}
-    _write(corpus / "a.jsonl", [nested, {"ID": 8, "Text": "plain"}])
+    _write(corpus / "a.jsonl", [nested, {"ID": 8}, {"ID": 9, "Text": "known", "llm_verdict": "llm"}])
+    (corpus / "page.html").write_text("")
     (corpus / "b.csv").write_text("Export\n\nId;Text;Unit Price\n007;plain;=1+1\n")
     typed = pd.DataFrame({"id": [1], "text": ["plain"], "when": [pd.Timestamp("2020-01-02")]})
     typed.to_parquet(corpus / "c.parquet")
@@ -54,24 +58,28 @@ def test_the_split_keeps_every_column_of_every_format_and_leaves_the_input_alone
     before = {file: file.read_bytes() for file in corpus.iterdir()}
     out = corpus / "scan"
 
-    for _ in range(2):
-        assert rayrag("scan", corpus, "--detector", WORDS, "--out", out, "split=true") == 0
+    for setting in ("split=true", "by=file"):
+        assert rayrag("scan", corpus, "--detector", WORDS, "--out", out, setting) == 0
 
-    rejected = json.loads((out / "rejected/00000-a.jsonl").read_text())
+    rejected, known = map(json.loads, (out / "rejected/00000-a.jsonl").read_text().splitlines())
+    assert known == {"ID": 9, "Text": "known", "llm_verdict": "llm", "llm_score": None}
+    assert "1 files were not read" in capsys.readouterr().out
     assert rejected.pop("llm_score") > 0.5 and rejected == nested | {"llm_verdict": "llm"}
     sheet = pd.read_parquet(out / "kept/00001-b.parquet").drop(columns="llm_score").to_dict("records")
     assert sheet == [{"Id": "007", "Text": "plain", "Unit Price": "=1+1", "llm_verdict": "human"}]
     pd.testing.assert_frame_equal(pd.read_parquet(out / "kept/00002-c.parquet")[typed.columns], typed)
     assert pd.read_parquet(out / "rejected/00003-documents.parquet").id.tolist() == ["d.md"]
-    assert len(pd.read_parquet(out / "scores")) == 5 and all(file.read_bytes() == before[file] for file in before)
+    assert len(pd.read_parquet(out / "scores")) == 6 and all(file.read_bytes() == before[file] for file in before)
     assert rayrag("scan", out / "kept", "--detector", WORDS, "--out", out) == 2
     assert "lies inside --out" in capsys.readouterr().err
 
 
 def test_a_failing_detector_leaves_no_scores(ray, tmp_path, capsys):
-    _write(tmp_path / "corpus.jsonl", [{"text": "unscorable"}])
+    _write(tmp_path / "corpus.jsonl", [{"text": "plain"}, {"text": "unscorable"}, {"text": "more"}])
     assert rayrag("scan", tmp_path / "corpus.jsonl", "--detector", WORDS, "--out", tmp_path / "scan") == 1
-    assert "the detector failed" in capsys.readouterr().err and not (tmp_path / "scan/scores").exists()
+    message = capsys.readouterr().err
+    assert "failed on row 2: ValueError" in message and "unscorable" not in message
+    assert not (tmp_path / "scan/scores").exists()
 
 
 @pytest.mark.slow

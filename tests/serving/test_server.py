@@ -46,6 +46,9 @@ def test_the_server_gives_the_verdicts_of_the_api_and_scores_only_what_top_n_nee
     local, served = load_detector(WORDS), load_detector(server.url, KEY)
     documents = [*RANKING[:3], {"text": "known", "verdict": "llm"}, *RANKING[3:]]
     assert Filter(served, top_n=3)("q", documents) == Filter(local, top_n=3)("q", documents)
+    reply = _post(server, "/v1/filter", query="q", documents=documents, top_n=3).json()
+    assert [[result["index"] for result in reply[part]] for part in ("kept", "dropped")] == [[1, 2, 5], [0, 3, 4]]
+    assert (reply["dropped"][1]["reason"], reply["unexamined"]) == ("stated in the metadata", 1)
     assert not any("never scored" in call["inputs"] for call in logged_calls(server.log))
     texts = [*RANKING[:3], "", " half an emoji \ud83d", "plain " * 300 + "delve " * 300]
     assert served.detect(texts) == local.detect(texts)
