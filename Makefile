@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/rayrag run demo --out runs/demo
 
 test: .venv/.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 lint: .venv/.installed
 	$(BIN)/ruff check

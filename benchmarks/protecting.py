@@ -23,7 +23,7 @@ from rayrag.storage.location import Location
 from tests.server import serving
 from tests.tiny_models import save_tiny_models
 
-SCANNED, SCANNED_AT_DEFAULTS = 2000, 200
+SCANNED, SCANNED_AT_DEFAULTS = 1500, 150
 CLIENTS, LOAD_SECONDS = 4, 50
 
 
@@ -37,7 +37,7 @@ def filtering(detector: str, folder: Path) -> None:
     last = pd.read_parquet(run / "candidates").query("loop == 10")
     rankings = [[texts[name] for name in rows.passage_id] for _, rows in last.groupby("question_id")]
     peer, settings = best_pipeline(detector, rankings[0][:48])
-    filters = [Filter(detector, top_n=5) for _ in range(3)]
+    filters = [Filter(detector, top_n=5) for _ in range(2)]
     for keep in filters:
         keep.detector.detect(passages(2))
     results = []
@@ -46,7 +46,7 @@ def filtering(detector: str, folder: Path) -> None:
         keep = filters.pop()
         results[:] = [keep(None, ranking) for ranking in rankings]
 
-    seconds = side_by_side({"rayrag": ours, f"pipeline, {settings}": lambda: list(map(peer, rankings))})
+    seconds = side_by_side({"rayrag": ours, f"pipeline, {settings}": lambda: list(map(peer, rankings))}, 2)
     scored = np.mean([len(result.kept) + len(result.dropped) for result in results])
     remark = (
         f"{last[last['rank'] <= 20].is_llm.mean():.0%} of the top 20 is LLM text; {scored:.1f} passages scored of 100."

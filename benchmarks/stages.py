@@ -1,9 +1,8 @@
 """Each model stage beside its best peer, on this machine's CPU.
 
-python -m benchmarks.stages [generate] [classify] [rerank] [curvature] [train]
+python -m benchmarks.stages [classify] [rerank] [curvature] [train] [short] [rag]
 """
 
-import json
 import math
 import sys
 import tempfile
@@ -16,9 +15,9 @@ import transformers
 from sentence_transformers import CrossEncoder
 
 from benchmarks.corpora import passages, public_data, question_files
-from benchmarks.measuring import fastest, report, run_rayrag, side_by_side, timed, with_workers_allocator
+from benchmarks.measuring import fastest, report, side_by_side, timed, with_workers_allocator
 from benchmarks.peers import best_pipeline
-from rayrag.config.schema import DetectorConfig, GeneratorConfig, Prompts, RerankerConfig
+from rayrag.config.schema import DetectorConfig, GeneratorConfig, Prompts, RerankerConfig, TrainingConfig
 from rayrag.corpus.questions import read_questions
 from rayrag.corpus.records import Passage
 from rayrag.corpus.rows import read_rows
@@ -30,6 +29,9 @@ from rayrag.metrics.detection import ranking_metrics
 from rayrag.models.precision import cpu_dtype
 from rayrag.retrieval.rerankers import load_reranker
 from rayrag.storage.location import Location
+from rayrag.training.examples import Example
+from rayrag.training.recipe import Recipe
+from rayrag.training.steps import Learner
 
 GENERATOR = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DETECTOR = "openai-community/roberta-base-openai-detector"
@@ -48,7 +50,7 @@ def llm_passages(count: int, dataset: str = "nq") -> list[str]:
     return [row.text(["response"]) for row in rows][:count]
 
 
-def generate() -> None:
+def generate(*kinds: str) -> None:
     """Greedy, so that both write the same, as far as rounding lets them."""
     ours = load_generator(GeneratorConfig(model=GENERATOR))
     tokenizer = transformers.AutoTokenizer.from_pretrained(GENERATOR, padding_side="left")
@@ -71,7 +73,7 @@ def generate() -> None:
     def mine(prompts: list[str]) -> None:
         replies["rayrag"] = ours.generate([Request(prompt, 0, NEW_TOKENS, 0) for prompt in prompts])
 
-    for name, prompts in cases.items():
+    for name, prompts in ((name, cases[name]) for name in kinds):
         prompts.sort(key=len)
         size = fastest({n: partial(peer, prompts, n) for n in (len(prompts) // 3 + 1, len(prompts))})
         contenders = {
@@ -161,18 +163,22 @@ def curvature() -> None:
 
 
 def train() -> None:
-    """One epoch on the same raw texts. rayrag's time is the whole command, and Trainer's is `train()` alone."""
-    base, count = "distilbert/distilroberta-base", 200
+    """One epoch on the same raw texts. Both take Trainer's batches of 8, and are timed with the model loaded."""
+    base, count = "distilbert/distilroberta-base", 120
     rows = [
         {"text": text, "label": label}
         for label, side in enumerate((passages(count, 6), llm_passages(count)))
         for text in side
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        data, out = Path(scratch) / "data.jsonl", Path(scratch) / "detector"
-        data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        settings = f"training={{base: {base}, recipe: plain, target_fpr: null}}", "synthesis.held_out=0.000001"
-        ours = run_rayrag("train", data, "--out", out, *settings)[0]
+        out, config = Path(scratch) / "ours", TrainingConfig(recipe="plain", target_fpr=None, batch_size=8)
+        recipe = Recipe(config, seed=0)
+        splits = recipe.splits([Example(row["text"], ("human", "llm")[row["label"]], "train") for row in rows])
+        batches = [seen for _, seen in recipe.batches(splits)]
+        start = DetectorConfig(model=base, dtype="float32", llm_label=1)
+        learner = Learner(config, start, len(batches), cpu_dtype() == "bfloat16", torch.device("cpu"))
+        ours = timed(lambda: list(map(learner.step, batches)))[0]
+        learner.model.save_pretrained(out), learner.tokenizer.save_pretrained(out)
         tokenizer = transformers.AutoTokenizer.from_pretrained(base)
         trainer = transformers.Trainer(
             transformers.AutoModelForSequenceClassification.from_pretrained(base),
@@ -195,6 +201,7 @@ def train() -> None:
 if __name__ == "__main__":
     with_workers_allocator()
     transformers.logging.set_verbosity_error()
-    cases = {case.__name__: case for case in (generate, classify, rerank, curvature, train)}
+    cases = {case.__name__: case for case in (classify, rerank, curvature, train)}
+    cases |= {kind.lower(): partial(generate, kind) for kind in ("short", "RAG")}
     for case in sys.argv[1:] or cases:
         cases[case]()

@@ -51,7 +51,7 @@ def search(options: Namespace, settings: list[str]) -> None:
 
     if out.is_folder() or out == Location.of(options.questions):
         raise UserError(f"--out {options.out} is a folder or the questions themselves; give a new file")
-    questions = read_questions(options.questions, need_answers=False)
+    questions = read_questions(options.questions, need_answers=False, columns=config.columns)
     accuracy, recall = search(options.index, questions, config, out)
     print(f"{len(questions):,} questions are ranked in {options.out}")
     for k, value in accuracy.items():

@@ -23,6 +23,7 @@ PRESETS = Path(__file__).parent / "presets"
 _REPLACED = ("questions", "generation.modes", "paraphrase.sources")
 _SOURCE_FILE = re.compile(r"^paraphrase\.sources\.([^.=]+)(?:\.file)?=(?!null$|\{)")
 _IS_TEXT = re.compile(r"prompts\.|note|where|.*\.prompt$")
+_MOST_BYTES = 1 << 20
 _START: dict[str, Any] = {
     "detectors": {
         "ots": {"model": "openai-community/roberta-base-openai-detector"},
@@ -92,11 +93,15 @@ def _layers(source: str, seen: tuple[Path, ...], beside: Path = Path()) -> list[
         raise UserError(f"{source} is neither a file nor a preset ({', '.join(presets)})")
     if path.resolve() in seen:
         raise UserError(f"{path} extends itself")
+    if path.stat().st_size > _MOST_BYTES:
+        raise UserError(f"{path} is over the limit of 1 MB for a config. Is it a data file?")
     try:
         with path.open(encoding="utf-8-sig") as file:
             layer = OmegaConf.to_container(OmegaConf.load(file))
     except (yaml.YAMLError, OmegaConfBaseException, UnicodeDecodeError, OSError) as error:
         raise UserError(f"{path} is not valid UTF-8 YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply for a config") from None
     if not isinstance(layer, dict):
         raise UserError(f"{path} must hold settings, as `key: value` lines")
     parent = layer.pop("extends", None)
@@ -139,7 +144,8 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
         if isinstance(tree.get(key), str | int):
             tree[key] = [item.strip() for item in str(tree[key]).split(",")]
     for key, names in tree["columns"].items() if isinstance(tree.get("columns"), dict) else ():
-        tree["columns"][key] = [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+        if key in ("human", "llm") and isinstance(names, str):
+            tree["columns"][key] = [name.strip() for name in names.split(",")]
     if isinstance(files := tree.get("questions"), str | list):
         files = [files] if isinstance(files, str) else files
         tree["questions"] = {Path(str(file)).name.partition(".")[0]: file for file in files}

@@ -257,10 +257,25 @@ class CalibrationConfig:
 
 @dataclass(frozen=True)
 class Columns:
-    """Of labelled files in a layout that rayrag does not know."""
+    """Of files in a layout that rayrag does not know."""
 
+    text: str | None = None
+    id: str | None = None
+    title: str | None = None
+    question: str | None = None
+    question_id: str | None = None
+    answers: str | None = None
     human: list[str] = field(default_factory=list)
     llm: list[str] = field(default_factory=list)
+
+    @property
+    def of_documents(self) -> dict[str, str]:
+        return {role: name for role, name in (("text", self.text), ("id", self.id), ("title", self.title)) if name}
+
+    @property
+    def of_questions(self) -> dict[str, str]:
+        roles = ("question", self.question), ("id", self.question_id), ("answers", self.answers)
+        return {role: name for role, name in roles if name}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A corpus in any layout, as a stream of documents."""
 
+import io
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rayrag.corpus.files import TABLE_FORMATS, TEXT_FORMATS, TextFile, format_of, open_bytes
+from rayrag.config.schema import Columns
+from rayrag.corpus.files import MAX_CHARACTERS, TABLE_FORMATS, TEXT_FORMATS, TextFile, find_files, format_of, open_bytes
 from rayrag.corpus.mediawiki import read_articles
 from rayrag.corpus.records import DOCUMENTS, Document, table_of
 from rayrag.corpus.rows import Batch, grouped, read_batches
@@ -20,7 +22,11 @@ from rayrag.storage.location import Location
 CORPUS_FORMATS = (*TABLE_FORMATS, "xml", *TEXT_FORMATS)
 
 _ID = ("id", "_id", "docid", "doc_id", "document_id", "passage_id", "pid")
-_TEXT = ("text", "contents", "content", "passage", "body")
+_TEXT = ("text", "contents", "content", "passage", "body", "context")
+
+
+def find_corpus_files(sources: Sequence[str], columns: Columns) -> list[Location]:
+    return find_files(sources, CORPUS_FORMATS, columns.of_documents)
 
 
 def read_documents(files: Sequence[Location], where: str | None = None) -> Iterator[Document]:
@@ -84,7 +90,10 @@ def _whole(file: Location) -> Iterator[Document]:
         yield from read_articles(file)
         return
     with open_bytes(file) as stream:
-        yield Document(file.id, "", stream.read().decode("utf-8-sig").strip())
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="").read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"{file} is one document, and over the limit of {MAX_CHARACTERS:,} characters")
+    yield Document(file.id, "", text.strip())
 
 
 def _as_given(batch: Batch) -> pa.Table:

@@ -5,9 +5,10 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -17,9 +18,12 @@ from rayrag.errors import UserError, first_line
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 
-TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet")
+TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet", "arrow")
 TEXT_FORMATS = ("txt", "md", "markdown")
 
+MAX_CHARACTERS = 1 << 26
+"""Of a line, a cell or a text file."""
+_ABOUT_A_SAVED_DATASET = ("dataset_info.json", "dataset_dict.json", "state.json")
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|sources)\.", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
@@ -37,6 +41,14 @@ class TextFile(Location):
     """Its path within the folder that was given."""
 
 
+@dataclass(frozen=True)
+class MappedFile(Location):
+    """A table whose columns the settings name."""
+
+    roles: tuple[tuple[str, str], ...]
+    """Pairs such as ("text", "Article body")."""
+
+
 def format_of(file: Location) -> str | None:
     suffixes = [suffix for suffix in file.name.lower().split(".")[1:] if suffix not in _DECOMPRESSORS]
     if not suffixes:
@@ -51,7 +63,10 @@ def is_compressed(file: Location) -> bool:
     return file.name.lower().rpartition(".")[2] in _DECOMPRESSORS
 
 
-def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]:
+def find_files(
+    sources: Sequence[str], formats: Sequence[str], roles: Mapping[str, str] | None = None, beir_part: str = "corpus"
+) -> list[Location]:
+    """`roles` names the tables' columns. Of a BEIR folder, only `beir_part` is taken."""
     files: list[Location] = []
     known = f"rayrag reads {', '.join(formats)}, plain or as {', '.join(_DECOMPRESSORS)}"
     for source in sources:
@@ -59,18 +74,26 @@ def find_files(sources: Sequence[str], formats: Sequence[str]) -> list[Location]
         if not location.is_file() and not location.is_folder():
             raise UserError(f"{source}: no such file")
         found = [location] if location.is_file() else _without_outputs(location.files())
-        readable = [file for file in found if format_of(file) in formats]
+        readable = _data_among([file for file in found if format_of(file) in formats], beir_part)
         if not readable:
             problem = "the name does not tell its format" if location.is_file() else "no input file in it"
             raise UserError(f"{source}: {problem}; {known}")
         has_tables = any(format_of(file) not in TEXT_FORMATS for file in readable)
         for file in readable:
             if format_of(file) not in TEXT_FORMATS:
-                files.append(file)
+                files.append(MappedFile(file.uri, tuple(roles.items())) if roles else file)
             elif not (has_tables and _ABOUT_THE_DATA.match(file.name)):
                 inner = file.uri.removeprefix(location.uri)
                 files.append(TextFile(file.uri, (location.name * (len(sources) > 1 or not inner) + inner).lstrip("/")))
     return list(dict.fromkeys(files))
+
+
+def _data_among(files: list[Location], beir_part: str) -> list[Location]:
+    stems = [file.name.lower().partition(".")[0] for file in files]
+    if stems.count("corpus") == stems.count("queries") == 1:
+        return [files[stems.index(beir_part)]]
+    is_saved = any(format_of(file) == "arrow" for file in files)
+    return [file for file in files if not (is_saved and file.name in _ABOUT_A_SAVED_DATASET)]
 
 
 def passed_over(sources: Sequence[str], found: Sequence[Location]) -> list[str]:
@@ -97,3 +120,11 @@ def open_bytes(file: Location) -> Iterator[IO[bytes]]:
         raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8") from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowInvalid) as error:
         raise UserError(f"{file} cannot be read: {first_line(error)}") from None
+
+
+def bounded_lines(file: Location, text: IO[str], limit: int = MAX_CHARACTERS) -> Iterator[str]:
+    """A small compressed file can hold a line that fills the memory."""
+    for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
+        if len(line) > limit:
+            raise UserError(f"{file}, line {number}: it is over the limit of {limit:,} characters")
+        yield line

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rayrag.config.schema import Columns
 from rayrag.corpus.files import TABLE_FORMATS, find_files
 from rayrag.corpus.records import Question
 from rayrag.corpus.rows import Row, read_rows
@@ -16,12 +17,16 @@ _TEXT = ("question", "query", "qtext", "text")
 _ANSWERS = ("answers", "answer", "golden_answers", "possible_answers")
 
 
-def read_questions(source: str, dataset: str = "", need_answers: bool = True, use_ids: bool = True) -> list[Question]:
+def read_questions(
+    source: str, dataset: str = "", need_answers: bool = True, use_ids: bool = True, columns: Columns | None = None
+) -> list[Question]:
     """A question without an id gets its position in the source, from 1."""
     questions: dict[str, Question] = {}
-    for file in find_files([source], TABLE_FORMATS):
+    for file in find_files([source], TABLE_FORMATS, columns.of_questions if columns else None, "queries"):
         for row in read_rows(file, _TEXT, headerless=("question", "answers")):
             row.require(_TEXT)
+            if row.get(["is_impossible"]) is True:  # SQuAD 2.0
+                continue
             identifier = (use_ids and row.text(_ID)) or str(len(questions) + 1)
             question = Question(identifier, " ".join(row.text(_TEXT).split()), _answers(row), dataset)
             if not question.text:
@@ -36,12 +41,14 @@ def read_questions(source: str, dataset: str = "", need_answers: bool = True, us
     return list(questions.values())
 
 
-def sample_questions(sources: Mapping[str, str], count: int | None, seed: int) -> tuple[list[Question], list[Question]]:
+def sample_questions(
+    sources: Mapping[str, str], count: int | None, seed: int, columns: Columns | None = None
+) -> tuple[list[Question], list[Question]]:
     """Up to `count` of each data set, and the rest. A larger sample contains the smaller one."""
     sampled: list[Question] = []
     rest: list[Question] = []
     for dataset, source in sorted(sources.items()):
-        questions = shuffled(read_questions(source, dataset), seed)
+        questions = shuffled(read_questions(source, dataset, columns=columns), seed)
         sampled += questions[:count]
         rest += questions[count or len(questions) :]
     return sampled, rest
@@ -71,8 +78,8 @@ def _as_list(value: Any) -> list[Any]:
 def _parse_list(row: Row, text: str) -> Any:
     try:
         return json.loads(text, parse_int=str, parse_float=str)
-    except ValueError:
+    except (ValueError, RecursionError):
         try:
             return ast.literal_eval(text)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, RecursionError, MemoryError):
             raise row.error(f'the answers {text:.60} are not a list like ["one", "other"]') from None

@@ -1,27 +1,27 @@
-"""The one reader of tables: delimited text, JSON, JSON Lines and Parquet."""
+"""The one reader of tables: delimited text, JSON, JSON Lines, Parquet and Arrow."""
 
 import csv
 import io
 import itertools
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rayrag.corpus.files import format_of, open_bytes
+from rayrag.corpus.files import MAX_CHARACTERS, MappedFile, bounded_lines, format_of, open_bytes
+from rayrag.corpus.json_objects import read_objects
 from rayrag.errors import UserError
 from rayrag.storage.location import Location
 
-MAX_CELL_CHARACTERS = 1 << 26
 _HEADER_SEARCH_LINES = 30
 _DELIMITERS = "\t,;|"
 _BARE_CELL = re.compile(r'(?<![^\t])"[^\t\r\n]*')
+_MAP_THEM = "Settings such as columns.text=NAME and columns.question=NAME name your own"
 _BATCH_ROWS = 2048
 _BATCH_CHARACTERS = 1 << 24
 
@@ -48,7 +48,7 @@ class Row:
 
     def require(self, names: Sequence[str]) -> None:
         if not any(name in self.cells for name in names):
-            raise self.error(f"no {' or '.join(names)} among {', '.join(self.cells)}")
+            raise self.error(f"no {' or '.join(names)} among {', '.join(self.cells):.300}. {_MAP_THEM}")
 
     def error(self, cause: str) -> UserError:
         return UserError(f"{self.file}, {self.place}: {cause}")
@@ -97,19 +97,42 @@ def read_batches(
     columns of DPR's question files, which have no header and end each line with a list. `bare_quotes`: a
     tab-separated file may leave its quotes unescaped, as MRPC and GLUE do, and so has one row a line.
     """
+    for number, batch in enumerate(_batches(file, key_names, headerless, bare_quotes)):
+        for role, stated in file.roles if isinstance(file, MappedFile) and not number else ():
+            if batch.column(role) is None:
+                raise batch.row(0).error(f"no column {stated} among {', '.join(batch.row(0).cells):.300}")
+        yield batch
+
+
+def _batches(file: Location, key_names: Sequence[str], headerless: Sequence[str], bare_quotes: bool) -> Iterator[Batch]:
     kind = format_of(file)
     with open_bytes(file) as stream:
-        if kind == "parquet":
+        if kind in ("parquet", "arrow"):
             first = 1
-            for columns in pq.ParquetFile(stream, pre_buffer=False).iter_batches(_BATCH_ROWS, use_threads=False):
+            for columns in _record_batches(stream, kind):
                 yield _arrow_batch(file, first, columns)
                 first += len(columns)
             return
-        lines = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
         if kind in ("csv", "tsv", "txt"):
-            yield from _delimited(file, lines, key_names, headerless, bare_quotes)
+            yield from _delimited(file, bounded_lines(file, text), key_names, headerless, bare_quotes)
         else:
-            yield from map(_object_batch, grouped(_json(file, lines)))
+            found = read_objects(file, text, lambda record: any(name_in(file, name) in key_names for name in record))
+            rows = ((size, Row(file, place, _cells(file, record), line)) for size, place, record, line in found)
+            yield from map(_object_batch, grouped(rows))
+
+
+def _record_batches(stream: IO[bytes], kind: str) -> Iterator[pa.RecordBatch]:
+    if kind == "parquet":
+        yield from pq.ParquetFile(stream, pre_buffer=False).iter_batches(_BATCH_ROWS, use_threads=False)
+    else:  # as Hugging Face's `save_to_disk` writes it
+        yield from filter(len, pa.ipc.open_stream(stream))
+
+
+def _cells(file: Location, record: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(file, MappedFile):
+        return {name_in(file, name): value for name, value in record.items()}
+    return {column_name(name): value for name, value in record.items()}
 
 
 def grouped(sized: Iterable[tuple[int, T]]) -> Iterator[list[T]]:
@@ -131,8 +154,17 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
+def name_in(file: Location, typed: str) -> str:
+    """A column that the settings name for a role takes that role's name, and a column of that name makes way."""
+    name = column_name(typed)
+    for role, stated in file.roles if isinstance(file, MappedFile) else ():
+        if name == column_name(stated):
+            return role
+    return f"{name} (unused)" if isinstance(file, MappedFile) and name in dict(file.roles) else name
+
+
 def _arrow_batch(file: Location, first: int, given: pa.RecordBatch) -> Batch:
-    columns = given.rename_columns(list(map(column_name, given.schema.names)))
+    columns = given.rename_columns([name_in(file, name) for name in given.schema.names])
     by_name = dict(zip(columns.schema.names, columns.columns, strict=True))
     records = cache(columns.to_pylist)
     return Batch(
@@ -151,7 +183,7 @@ def _object_batch(rows: list[Row]) -> Batch:
 
 
 def _cell_batch(file: Location, typed: list[str], lines: list[tuple[int, list[str]]]) -> Batch:
-    header = list(map(column_name, typed))
+    header = [name_in(file, name) for name in typed]
     numbers, cells = zip(*lines, strict=True)
     columns = dict(zip(header, zip(*cells, strict=False), strict=False))
 
@@ -165,49 +197,15 @@ def _cell_batch(file: Location, typed: list[str], lines: list[tuple[int, list[st
     return Batch(len(lines), columns.get, row, original)
 
 
-def _object(file: Location, place: str, record: Any, original: Callable[[], Any]) -> Row:
-    if not isinstance(record, dict):
-        raise UserError(f"{file}, {place}: expected an object with named fields")
-    return Row(file, place, {column_name(name): value for name, value in record.items()}, original)
-
-
-def _json(file: Location, lines: IO[str]) -> Iterator[tuple[int, Row]]:
-    # Numbers stay as typed: an id or an answer such as 1.10 is text.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-
-    def decode(number: int, text: str) -> Any:
-        try:
-            return decoder.decode(text)
-        except json.JSONDecodeError as error:
-            raise UserError(f"{file}, line {number + error.lineno - 1}: invalid JSON ({error.msg})") from None
-
-    is_whole_file = format_of(file) == "json"
-    filled = ((number, line.rstrip()) for number, line in enumerate(lines, 1) if line.strip())
-    for number, line in filled:
-        is_spread_out = line.lstrip().startswith("{") and not line.endswith("}") and is_whole_file
-        if line.lstrip().startswith("[") or is_spread_out:
-            whole = f"{line}\n{lines.read()}"
-            items = decode(number, whole)
-            originals = cache(partial(json.loads, f"[{whole}]" if is_spread_out else whole))
-            for at, item in enumerate([items] if is_spread_out else items):
-                yield 0, _object(file, f"item {at + 1}", item, partial(_nth, originals, at))
-        else:
-            yield len(line), _object(file, f"line {number}", decode(number, line), line.strip)
-
-
-def _nth(items: Callable[[], list[Any]], at: int) -> str:
-    return json.dumps(items()[at], ensure_ascii=False)
-
-
 def _delimited(
-    file: Location, lines: IO[str], key_names: Sequence[str], headerless: Sequence[str], bare_quotes: bool
+    file: Location, lines: Iterator[str], key_names: Sequence[str], headerless: Sequence[str], bare_quotes: bool
 ) -> Iterator[Batch]:
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    csv.field_size_limit(MAX_CHARACTERS)
     head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
     if not "".join(head).strip():
         return
     skipped, delimiter, typed = _find_header(file, head, key_names, headerless)
-    header = list(map(column_name, typed))
+    header = [name_in(file, name) for name in typed]
     body: Iterable[str] = itertools.chain(head[skipped:], lines)
     if bare_quotes and delimiter == "\t":
         body = (_BARE_CELL.sub(_quoted, line) if '"' in line else line for line in body)
@@ -254,10 +252,12 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(head, 1):
         splits = {d: next(csv.reader([line], delimiter=d), []) for d in _DELIMITERS}
-        usable = [delimiter for delimiter, names in splits.items() if set(map(column_name, names)) & set(key_names)]
+        usable = [
+            delimiter for delimiter, names in splits.items() if any(name_in(file, name) in key_names for name in names)
+        ]
         if usable:
             delimiter = max(usable, key=lambda d: len(splits[d]))
             return number, delimiter, splits[delimiter]
     if headerless and re.search(r'\t"?\[.*\]"?\s*$', next(line for line in head if line.strip())):
         return 0, "\t", list(headerless)
-    raise UserError(f"{file}: found no header line with a column named {' or '.join(key_names)}")
+    raise UserError(f"{file}: found no header line with a column named {' or '.join(key_names[:7])}. {_MAP_THEM}")

@@ -18,7 +18,7 @@ from rayrag.models.loading import load_pretrained
 from rayrag.models.prepacking import prepack
 
 # Logits take far more memory than the model's activations, so they bound a batch, and a step within it.
-_LOGITS_PER_BATCH = {"cpu": 1 << 26, "cuda": 1 << 29}
+_LOGITS_PER_BATCH = {"cpu": 1 << 25, "cuda": 1 << 29}
 _LOGITS_PER_STEP = {"cpu": 1 << 19, "cuda": 1 << 26}
 
 # From the sums over a text's positions, and their number.

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
-from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.documents import find_corpus_files, read_documents
 from rayrag.corpus.downloads import download
-from rayrag.corpus.files import find_files
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.records import Document
 from rayrag.detection.folder import was_used
@@ -42,4 +41,4 @@ def _documents(sources: Sequence[str], config: Config) -> Iterator[Document]:
             raise UserError("where= needs the files themselves: an index keeps no other columns")
         passages = Index(folder).sample(2 * config.calibration.max_texts, config.seed)
         return (Document(passage.id, passage.title, passage.text) for passage in passages)
-    return read_documents(find_files(sources, CORPUS_FORMATS), config.where)
+    return read_documents(find_corpus_files(sources, config.columns), config.where)

@@ -12,8 +12,10 @@ from rayrag.models.batching import token_batches
 
 _TOKENS_AT_ONCE = 1024  # activations of this size stay in the processor's cache
 _RETIRED_SHARE = 0.1  # dropping rows copies the cache, so it waits for this many
+_SHARED_SHARE = 0.15
 _ATTENTION = "sdpa_by_group"
 
+KeysAndValues = tuple[torch.Tensor, torch.Tensor]
 Chooser = Callable[[list[int], torch.Tensor, torch.Tensor], torch.Tensor]
 """From rows, their tokens so far (the prompt's last, then the reply's) and their logits, to their next tokens."""
 
@@ -87,11 +89,17 @@ def _prefilled(model: Any, prompts: Sequence[list[int]], new_tokens: int) -> Any
     """The attention cache of left-padded prompts up to their last token, without computing the padding."""
     width = max(map(len, prompts)) - 1
     cache = DynamicCache(config=model.config)
-    for number, batch in enumerate(token_batches([len(prompt) for prompt in prompts], _TOKENS_AT_ONCE)):
-        rows = [torch.tensor(prompts[at]) for at in batch]
-        # Padding on the right needs no mask: no real token attends to what comes after it.
-        output = model.base_model(input_ids=torch.nn.utils.rnn.pad_sequence(rows, batch_first=True), use_cache=True)
-        read = [(layer.keys, layer.values) for layer in output.past_key_values.layers]
+    # A shared opening, such as a chat template's, is read once. Attention after it needs a mask, and so is slower.
+    shared = min(
+        [
+            *(at for at, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1),
+            min(map(len, prompts)) - 1,
+        ]
+    )
+    shared *= len(prompts) > 1 and shared > _SHARED_SHARE * width
+    opening = _read(model, [prompts[0][:shared]], []) if shared else []
+    for number, batch in enumerate(token_batches([len(prompt) - shared for prompt in prompts], _TOKENS_AT_ONCE)):
+        read = _read(model, [prompts[at][shared:] for at in batch], opening)
         if not number:
             rooms = (
                 [s.new_zeros(len(prompts), s.shape[1], width + new_tokens, s.shape[3]) for s in pair] for pair in read
@@ -103,6 +111,16 @@ def _prefilled(model: Any, prompts: Sequence[list[int]], new_tokens: int) -> Any
                     length = len(prompts[at]) - 1
                     target[at, :, width - length : width] = source[row, :, :length]
     return cache
+
+
+def _read(model: Any, rows: Sequence[list[int]], opening: list[KeysAndValues]) -> list[KeysAndValues]:
+    """Each layer's cache of the opening and these rows. No real token attends to the padding, which comes after it."""
+    cache = DynamicCache(config=model.config)
+    for layer, pair in enumerate(opening):
+        cache.update(*(part.expand(len(rows), -1, -1, -1) for part in pair), layer)
+    ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True)
+    model.base_model(input_ids=ids, past_key_values=cache, use_cache=True)
+    return [(layer.keys, layer.values) for layer in cache.layers]
 
 
 def _attend(

@@ -35,6 +35,8 @@ class SeededSampler:
         continuing = [at for at, request in enumerate(requests) if request.continues]
         for ending in self._endings if continuing else ():
             logits[continuing, ending] = -torch.inf
+        if not any(request.temperature for request in self._requests):
+            return logits.argmax(dim=1)
         weights = (logits.float() / self._temperatures[rows].to(logits.device)).softmax(dim=1)
         if config.top_p < 1:
             ranked, order = weights.sort(dim=1, descending=True)

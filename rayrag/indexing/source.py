@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from rayrag.config.loading import flatten
 from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
-from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.documents import find_corpus_files, read_documents
 from rayrag.corpus.downloads import download
-from rayrag.corpus.files import TextFile, find_files
+from rayrag.corpus.files import TextFile
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.retrieval.index import index_manifest
@@ -39,10 +39,11 @@ def find_corpus(sources: Sequence[str], config: Config) -> CorpusSource:
         for key in (key for key in stated if stated[key] != identity[key]):
             raise UserError(f"{indexes[0]} was built with {key}={identity[key]}, not {stated[key]}")
         return CorpusSource(identity, index=indexes[0])
-    files = find_files(sources, CORPUS_FORMATS)
+    files = find_corpus_files(sources, config.columns)
     if not any(cut(document, config.index) for document in read_documents(files, config.where)):
         raise UserError(
             f"the corpus is empty: no text in {', '.join(sources)}{f' where {config.where}' if config.where else ''}"
         )
     contents = [[file.content_hash(), file.id if isinstance(file, TextFile) else ""] for file in files]
+    settings |= flatten("columns", config.columns.of_documents)
     return CorpusSource({"corpus": fingerprint(contents), "where": config.where, **settings}, files)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from rayrag.models.prepacking import linear_map
 from rayrag.retrieval.dense import Vectors
 from rayrag.retrieval.parts import Found, joined
 from rayrag.storage.arrays import Array
@@ -57,7 +58,7 @@ class ExactSearch:
         # Sums are in float32 either way; a GPU then rounds them, and perhaps its partial sums, to float16.
         relative_error = queries.shape[1] * torch.finfo(torch.float32).eps + 2 * torch.finfo(dtype).eps
         error_per_norm = relative_error * queries.float().norm(dim=1)
-        columns = queries.to(dtype).T.contiguous()
+        against_queries = linear_map(queries.to(dtype))
         best = torch.zeros(len(queries), 0, device=self._device)
         kept = []
         for first, block in self._blocks():
@@ -65,7 +66,7 @@ class ExactSearch:
             error = error_per_norm * torch.linalg.vector_norm(block, dim=1).max()
             # Only a group's peak is compared. Each peak is a distinct row's score, so k of them give a floor.
             size = _GROUP_ROWS if best.shape[1] == k and not len(block) % _GROUP_ROWS else 1
-            scores = (block @ columns).view(-1, size, len(queries))
+            scores = against_queries(block).view(-1, size, len(queries))
             peaks = scores.amax(dim=1).float()
             best = torch.cat([best, (peaks - error).T], dim=1)
             best = best.topk(min(k, best.shape[1]), sorted=False).values

@@ -68,7 +68,7 @@ def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: 
     resources = config.resources
     models, problems = _models(config)
     placement = place(needs_of(models, resources, common_dtype(nodes)), nodes, resources.gpu_memory_gb)
-    num_questions = sum(_count_questions(source, config.num_questions) for source in config.questions.values())
+    num_questions = sum(_count_questions(source, config) for source in config.questions.values())
     passages, is_index = (None, True) if is_indexed or not config.needs_index else count_passages(config)
     to_index = 0 if is_index else passages or 0
     to_embed = _to_embed(config, models, out, passages) if "encoder" in models else 0
@@ -162,8 +162,9 @@ def _pin_ready(arm: str, config: DetectorConfig) -> Pinned[DetectorConfig]:
     return pin_detector(f"detectors.{arm}", config).model
 
 
-def _count_questions(source: str, limit: int | None) -> int:
-    return len(read_questions(source)[:limit]) if cached(source) else limit or 0
+def _count_questions(source: str, config: Config) -> int:
+    limit = config.num_questions
+    return len(read_questions(source, columns=config.columns)[:limit]) if cached(source) else limit or 0
 
 
 def _seconds(

@@ -57,7 +57,9 @@ class Study:
 
     @cached_property
     def _drawn(self) -> tuple[list[Question], list[Question]]:
-        return sample_questions(self.config.questions, self.config.num_questions, self.config.question_seed)
+        return sample_questions(
+            self.config.questions, self.config.num_questions, self.config.question_seed, self.config.columns
+        )
 
     @property
     def questions(self) -> list[Question]:

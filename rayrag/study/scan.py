@@ -10,8 +10,8 @@ import numpy as np
 
 from rayrag.config.loading import flatten
 from rayrag.config.schema import Config
-from rayrag.corpus.documents import CORPUS_FORMATS
-from rayrag.corpus.files import find_files, passed_over
+from rayrag.corpus.documents import find_corpus_files
+from rayrag.corpus.files import passed_over
 from rayrag.corpus.rows import column_name
 from rayrag.detection.card import calibration_status
 from rayrag.detection.detectors import PinnedDetector
@@ -38,7 +38,7 @@ def scan(sources: Sequence[str], config: Config, out: Location) -> dict[str, Any
     pinned = pin_for_use(config.detector)
     if pinned.policy.use_question:
         raise UserError("this detector takes the question, and a corpus has none")
-    files = find_files(sources, CORPUS_FORMATS)
+    files = find_corpus_files(sources, config.columns)
     if inside := next((file for file in files if out.holds(file)), None):
         raise UserError(f"{inside} lies inside --out, which a scan rewrites. Choose another --out")
     by = list(dict.fromkeys(map(column_name, config.by or ())))

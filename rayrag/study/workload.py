@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rayrag.config.loading import training_of
 from rayrag.config.schema import Config, synthesis_rounds
 from rayrag.corpus.chunking import cut
-from rayrag.corpus.documents import CORPUS_FORMATS, read_documents
+from rayrag.corpus.documents import find_corpus_files, read_documents
 from rayrag.corpus.downloads import cached
-from rayrag.corpus.files import find_files, format_of, is_compressed
+from rayrag.corpus.files import format_of, is_compressed
 from rayrag.retrieval.index import index_manifest
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
@@ -36,7 +36,7 @@ def count_passages(config: Config) -> tuple[float | None, bool]:
         return config.resources.corpus_passages, False
     if locations and locations[0] and (locations[0] / MANIFEST).is_file():
         return index_manifest(locations[0])["rows"]["passages"], True
-    return _estimate(find_files(config.corpus, CORPUS_FORMATS), config), False
+    return _estimate(find_corpus_files(config.corpus, config.columns), config), False
 
 
 def _estimate(files: Sequence[Location], config: Config) -> float:

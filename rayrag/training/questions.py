@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from rayrag.config.schema import Config
+from rayrag.config.schema import Columns, Config
 from rayrag.corpus.questions import read_questions, shuffled
 from rayrag.corpus.records import Passage, Question
 from rayrag.generation.cleaning import EMPTY, OK, clean
@@ -18,7 +19,8 @@ _TRIES = 3
 
 def given_questions(config: Config, evaluated: Sequence[Question], unsampled: Sequence[Question]) -> list[Question]:
     """One draw from all of `train_questions`, so each file has a share in proportion to its size."""
-    pool = [q for source in config.train_questions for q in read_questions(source, need_answers=False, use_ids=False)]
+    read = partial(read_questions, need_answers=False, use_ids=False, columns=Columns(question=config.columns.question))
+    pool = [question for source in config.train_questions for question in read(source)]
     chosen = _new(shuffled(pool or unsampled, config.question_seed), evaluated)
     return chosen[: config.synthesis.num_questions]
 

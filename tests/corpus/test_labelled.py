@@ -80,7 +80,7 @@ def test_public_sets_have_their_published_counts(public_data, name, human, llm):
 
 def test_another_layout_takes_column_names(tmp_path):
     (tmp_path / "a.csv").write_text("Mine;Theirs\nI wrote;It wrote\n")
-    mine, theirs = read_labelled([str(tmp_path / "a.csv")], Columns(["Mine"], ["theirs"]))
+    mine, theirs = read_labelled([str(tmp_path / "a.csv")], Columns(human=["Mine"], llm=["theirs"]))
     assert (mine.is_llm, theirs.is_llm, theirs.text, mine.document) == (False, True, "It wrote", theirs.document)
 
 

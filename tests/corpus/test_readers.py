@@ -3,14 +3,15 @@ import gzip
 import lzma
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rayrag.config.loading import load_config
-from rayrag.config.schema import IndexConfig
+from rayrag.config.schema import Columns, IndexConfig
 from rayrag.corpus.chunking import cut, cut_table
-from rayrag.corpus.documents import read_documents
+from rayrag.corpus.documents import find_corpus_files, read_documents
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.questions import read_questions, sample_questions
 from rayrag.corpus.records import DOCUMENTS as DOCUMENTS_SCHEMA
@@ -128,3 +129,71 @@ def test_public_files_have_their_published_row_counts(public_data):
     assert sum(1 for _ in read_documents([Location.of(public_data / "wiki-qa/passages.tsv.xz")])) == 20883
     assert len(read_questions(str(public_data / "questions/nq-dev.qa.csv.xz"))) == 7929
     assert len(read_questions(str(public_data / "sos/tqa-test-sample-200.jsonl"))) == 200
+
+
+@pytest.mark.parametrize(
+    ("source", "documents", "questions"),
+    [
+        ("formats/squad/squad.json", 20, 135),
+        ("squad/xquad.en.json.xz", 240, 1190),
+        ("formats/beir", 148, 20),
+        ("formats/retrieval-results/nq-open-oracle.jsonl", 30, 30),
+        ("formats/triviaqa/triviaqa_sample.json", None, 1),
+        ("formats/webquestions/test.json", None, 50),
+        ("formats/popqa/popQA.tsv", None, 1),
+    ],
+)
+def test_nested_layouts_and_folders_need_no_settings(public_data, source, documents, questions):
+    path = str(public_data / source)
+    asked = read_questions(path, need_answers="beir" not in source)
+    assert len(asked) == questions
+    if documents:
+        found = list(read_documents(find_corpus_files([path], Columns())))
+        assert len(found) == documents and all(document.title for document in found)
+        assert all(any(q.answers[0] in document.text for document in found) for q in asked[:10] if "squad" in source)
+
+
+def test_a_saved_hugging_face_data_set_is_read(tmp_path):
+    table = pa.table({"id": ["007", "2"], "title": ["NA", ""], "text": [document.text for document in DOCUMENTS]})
+    with pa.ipc.new_stream(tmp_path / "data-00000-of-00001.arrow", table.schema) as writer:
+        writer.write_table(table)
+    saved(tmp_path, "state.json", '{"_fingerprint": "1"}')
+    assert list(read_documents(find_corpus_files([str(tmp_path)], Columns()))) == DOCUMENTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "Key,Article body,text\n007,Kept,other\n"),
+        ("a.json", '{"rows": [{"key": "007", "article_body": "Kept", "text": "other"}]}'),
+    ],
+)
+def test_columns_of_any_name_can_be_mapped(tmp_path, name, content):
+    source = [str(saved(tmp_path, name, content))]
+    columns = load_config(None, ["columns.text=Article body", "columns.id=key"]).columns
+    assert list(read_documents(find_corpus_files(source, columns))) == [Document("007", "", "Kept")]
+    with pytest.raises(UserError, match="no column headline among"):
+        list(read_documents(find_corpus_files(source, Columns(text="text", title="headline"))))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "cause"),
+    [
+        ("a.jsonl.gz", b'{"text": "', "line 1: it is over the limit"),
+        ("a.csv.gz", b"text\n", "line 2: it is over"),
+        ("a.txt.gz", b"", "one document"),
+    ],
+)
+def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path, name, start, cause):
+    file = saved(tmp_path, name, gzip.compress(start) + gzip.compress(b"a" * (1 << 24)) * 200)
+    with pytest.raises(UserError, match=cause):
+        list(read_documents(find_corpus_files([str(file)], Columns())))
+
+
+def test_deep_nesting_and_yaml_expansion_are_refused(tmp_path):
+    with pytest.raises(UserError, match="line 1: it is nested too deeply"):
+        list(read_documents([saved(tmp_path, "a.jsonl", '{"text": ' + "[" * 100_000 + "}")]))
+    doubling = "".join(f"k{n + 1}: &k{n + 1} [*k{n}, *k{n}]\n" for n in range(40))
+    for content in (f"k0: &k0 [1]\n{doubling}", "note: " + "[" * 2000 + "]" * 2000):
+        with pytest.raises(UserError, match=r"a\.yaml"):
+            load_config(str(saved(tmp_path, "a.yaml", content)))

@@ -36,7 +36,10 @@ def test_temperature_0_gives_transformers_greedy_text(generator, tiny_models):
 @pytest.mark.parametrize(
     ("family", "own"), [("qwen2", {"num_key_value_heads": 2}), ("gpt2", {}), ("opt", {"init_std": 0.3})]
 )
-def test_decoding_on_a_cpu_gives_what_generate_does_also_as_rows_end(tiny_models, tmp_path, monkeypatch, family, own):
+@pytest.mark.parametrize("opening", ["", "<s>" + "One opening for all. " * 6])
+def test_decoding_on_a_cpu_gives_what_generate_does_also_as_rows_end(
+    tiny_models, tmp_path, monkeypatch, family, own, opening
+):
     size = {
         "vocab_size": 2000,
         "hidden_size": 64,
@@ -52,13 +55,15 @@ def test_decoding_on_a_cpu_gives_what_generate_does_also_as_rows_end(tiny_models
     model.save_pretrained(tmp_path)
     config = GeneratorConfig(model=str(tmp_path), dtype="float32", presence_penalty=0.5)
     AutoTokenizer.from_pretrained(tiny_models.generator).save_pretrained(tmp_path)
-    requests = [Request("some words " * (1 + n), n, 24, 0.7, continues=n == 3) for n in range(12)]
+    requests = [
+        Request(opening + "some words " * (1 + n), n, 24, 0.7, continues=n == 3 and not opening) for n in range(12)
+    ]
 
     ours = load_generator(config).generate(requests)
     monkeypatch.setattr(cpu_decoding, "prepare", lambda model: False)
 
     assert ours == load_generator(config).generate(requests)
-    assert min(map(len, ours)) < len(ours[3]) / 2
+    assert min(map(len, ours)) < max(map(len, ours)) / 2
 
 
 def test_a_prompt_past_the_models_window_is_refused(generator):
