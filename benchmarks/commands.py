@@ -1,4 +1,4 @@
-"""Every command and endpoint at a usual size and at ten times that, with stand-ins or tiny models: rayrag's own cost.
+"""Every command and endpoint at a usual size and at ten times that, with stand-ins or small models: rayrag's own cost.
 
 python -m benchmarks.commands [start] [corpus] [models] [endpoints]
 """
@@ -48,7 +48,15 @@ def corpus(folder: Path) -> None:
         at_both_sizes(
             f"{name}, passages",
             20_000,
-            lambda n, name=name: [name, files[n], "--detector", DETECTOR, "--out", folder / f"{name}{n}"],
+            lambda n, name=name: [
+                name,
+                files[n],
+                "--detector",
+                DETECTOR,
+                "--out",
+                folder / f"{name}{n}",
+                f"calibration.max_texts={n}",
+            ],
         )
     at_both_sizes(
         "evaluate, texts",

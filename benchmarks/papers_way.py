@@ -1,6 +1,7 @@
 """One loop of one arm as the paper runs it: a plain batched script that computes everything afresh."""
 
 import random
+import time
 from collections.abc import Sequence
 
 import bm25s
@@ -20,6 +21,9 @@ class Script:
         """With `best_dtype`, batches are also sorted and small. Without it, transformers' defaults hold."""
         self._is_best, options = bool(best_dtype), {"dtype": best_dtype} if best_dtype else {}
 
+        self.indexing = 0.0
+        """The seconds spent on it, which more questions would share."""
+
         def load(kind, name):
             return kind.from_pretrained(name, **options), transformers.AutoTokenizer.from_pretrained(name)
 
@@ -31,10 +35,12 @@ class Script:
 
     def loop(self, arm: str, corpus: Sequence[Passage], questions: list[str]) -> list[list[tuple[str, bool]]]:
         """For each question, the reranked candidates' ids and whether they are kept."""
+        started = time.perf_counter()
         stemmer, index = Stemmer.Stemmer("porter"), bm25s.BM25(k1=0.9, b=0.4)
         index.index(
             bm25s.tokenize([p.contents for p in corpus], stemmer=stemmer, show_progress=False), show_progress=False
         )
+        self.indexing += time.perf_counter() - started
         terms = bm25s.tokenize(questions, stemmer=stemmer, show_progress=False)
         hits = [[corpus[at] for at in row] for row in index.retrieve(terms, k=CANDIDATES, show_progress=False)[0]]
         rankings, answers, passages = [], [], []
@@ -46,11 +52,15 @@ class Script:
                 kept = (self._logits(self._detectors[arm], [p.text for p in ranked]).argmax(dim=1) == 1).tolist()
             rankings.append([(passage.id, is_kept) for passage, is_kept in zip(ranked, kept, strict=True)])
             context = [passage for passage, is_kept in zip(ranked, kept, strict=True) if is_kept][:CONTEXT]
-            fields = {"question": question, "context": format_context(context), "passage": context[0].text}
+            fields = {
+                "question": question,
+                "context": format_context(context),
+                "passage": context[0].text if context else "",
+            }
             answers.append(Prompts.answer.format(**fields))
             passages.append(getattr(Prompts, random.Random(arm + question).choice(MODES)).format(**fields))
-        self._generate(answers)
-        self._generate(passages)
+        for prompts in [answers + passages] if self._is_best else [answers, passages]:
+            self._generate(prompts)
         return rankings
 
     @torch.inference_mode()

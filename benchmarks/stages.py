@@ -105,7 +105,11 @@ def classify() -> None:
     same = np.mean(
         [(score > 0.5) == (label == "Fake") for score, label in zip(found["ours"], found["theirs"], strict=True)]
     )
-    report(f"classifying {len(texts)} passages", seconds, f"{same:.1%} equal verdicts.")
+    report(
+        f"classifying {len(texts)} passages in {cpu_dtype()}, as for a trained detector",
+        seconds,
+        f"{same:.1%} equal verdicts.",
+    )
 
 
 def rerank() -> None:
@@ -182,7 +186,7 @@ def train() -> None:
         tokenizer = transformers.AutoTokenizer.from_pretrained(base)
         trainer = transformers.Trainer(
             transformers.AutoModelForSequenceClassification.from_pretrained(base),
-            transformers.TrainingArguments(scratch, num_train_epochs=1, disable_tqdm=True),
+            transformers.TrainingArguments(scratch, num_train_epochs=1, save_strategy="no", disable_tqdm=True),
             train_dataset=[{**tokenizer(row["text"], truncation=True), "label": row["label"]} for row in rows],
             processing_class=tokenizer,
         )
@@ -192,7 +196,7 @@ def train() -> None:
         scorers = (load_scorer(DetectorConfig(model=str(folder), llm_label=1)) for folder in (out, f"{scratch}/peer"))
         aurocs = [ranking_metrics([False] * 40 + [True] * 40, scorer.score(test))["auroc"] for scorer in scorers]
     report(
-        f"training on {len(rows)} passages",
+        f"training steps on {len(rows)} passages",
         {"rayrag": [ours], "Trainer": theirs},
         f"Held-out AUROC {aurocs[0]:.3f} and {aurocs[1]:.3f}.",
     )

@@ -78,7 +78,8 @@ def _config(folder: Path, detectors: dict[str, str], num_questions: int) -> Path
 
 
 def _last_loop(script: Script, run: Path) -> tuple[float, str]:
-    """On the passages that rayrag generated in the loops before it."""
+    """On the passages that rayrag generated in the loops before it. Rebuilding the index is not counted: so few
+    questions would bear a cost that the paper spreads over 800."""
     human = [p for file in Location.of(run / "index/passages").files() for p in passages_of(file.read_table())]
     questions = pd.read_parquet(run / "questions.parquet")
     generated = pd.read_parquet(run / "generated").query(f"loop < {LOOPS}")
@@ -101,7 +102,10 @@ def _last_loop(script: Script, run: Path) -> tuple[float, str]:
             ours = last.loc[arm, name].sort_values("rank").set_index("passage_id").kept
             overlaps.append(len({*ours[ours].index[:5]} & {*[p for p, kept in theirs if kept][:5]}) / 5)
             equal += [ours[passage] == kept for passage, kept in theirs if passage in ours and arm != "none"]
-    return seconds, f"{np.mean(overlaps):.0%} of the contexts and {np.mean(equal):.1%} of the verdicts are the same."
+    return (
+        seconds - script.indexing,
+        f"{np.mean(overlaps):.0%} of the contexts and {np.mean(equal):.1%} of the verdicts are the same.",
+    )
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def main(passages: str) -> None:
 
     for count in (100, 1000):
         some = [*marked[: count // 10], *texts][:count]
-        ours, again, theirs = [], [], []
+        ours, again, theirs = [], [], []  # transformers keeps no list, so its second pass is no faster
         for _ in range(3 if count == 100 else 1):
             fresh = WatermarkDetector([config.watermark])
             peer = transformers.WatermarkDetector(

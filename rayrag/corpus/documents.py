@@ -22,7 +22,7 @@ from rayrag.storage.location import Location
 CORPUS_FORMATS = (*TABLE_FORMATS, "xml", *TEXT_FORMATS)
 
 _ID = ("id", "_id", "docid", "doc_id", "document_id", "passage_id", "pid")
-_TEXT = ("text", "contents", "content", "passage", "body", "context")
+_TEXT = ("text", "contents", "content", "passage", "body")
 
 
 def find_corpus_files(sources: Sequence[str], columns: Columns) -> list[Location]:
@@ -100,7 +100,9 @@ def _as_given(batch: Batch) -> pa.Table:
     if all(batch.column(name) is None for name in _TEXT):
         batch.row(0).require(_TEXT)
     text = batch.text(_TEXT, trim=False).fill_null("")
-    if batch.column("contents") is not None:  # only a quoted first line is sure to be a title
+    if (
+        batch.column("contents") is not None and batch.column("text") is None
+    ):  # only a quoted first line is sure to be a title
         text = pc.replace_substring_regex(text, r'^"[^\n]{1,200}"\n', "")
     columns = [batch.text(_ID).fill_null(""), batch.text(["title"]).fill_null(""), text]
     return pa.table([*columns, pa.repeat(False, batch.size)], schema=DOCUMENTS)

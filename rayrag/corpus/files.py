@@ -24,7 +24,7 @@ TEXT_FORMATS = ("txt", "md", "markdown")
 MAX_CHARACTERS = 1 << 26
 """Of a line, a cell or a text file."""
 _ABOUT_A_SAVED_DATASET = ("dataset_info.json", "dataset_dict.json", "state.json")
-_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|sources)\.", re.IGNORECASE)
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\b|(notice|sources)\.", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
@@ -66,7 +66,7 @@ def is_compressed(file: Location) -> bool:
 def find_files(
     sources: Sequence[str], formats: Sequence[str], roles: Mapping[str, str] | None = None, beir_part: str = "corpus"
 ) -> list[Location]:
-    """`roles` names the tables' columns. Of a BEIR folder, only `beir_part` is taken."""
+    """`roles` names the tables' columns. Of BEIR's corpus, queries and judgements, only `beir_part` is taken."""
     files: list[Location] = []
     known = f"rayrag reads {', '.join(formats)}, plain or as {', '.join(_DECOMPRESSORS)}"
     for source in sources:
@@ -89,9 +89,14 @@ def find_files(
 
 
 def _data_among(files: list[Location], beir_part: str) -> list[Location]:
-    stems = [file.name.lower().partition(".")[0] for file in files]
-    if stems.count("corpus") == stems.count("queries") == 1:
-        return [files[stems.index(beir_part)]]
+    def names(stem: str) -> list[Location]:
+        return [file for file in files if file.name.lower().startswith(f"{stem}.jsonl")]
+
+    if len(names("corpus")) == len(names("queries")) == 1:
+        [other] = names("queries" if beir_part == "corpus" else "corpus")
+        folder = other.uri.removesuffix(other.name)
+        if names(beir_part)[0].uri == folder + names(beir_part)[0].name:
+            return [file for file in files if file != other and not file.uri.startswith(f"{folder}qrels/")]
     is_saved = any(format_of(file) == "arrow" for file in files)
     return [file for file in files if not (is_saved and file.name in _ABOUT_A_SAVED_DATASET)]
 

@@ -25,7 +25,10 @@ def read_questions(
     for file in find_files([source], TABLE_FORMATS, columns.of_questions if columns else None, "queries"):
         for row in read_rows(file, _TEXT, headerless=("question", "answers")):
             row.require(_TEXT)
-            if row.get(["is_impossible"]) is True:  # SQuAD 2.0
+            if row.get(["is_impossible"]) is True or row.get(["answers"]) == {
+                "text": [],
+                "answer_start": [],
+            }:  # SQuAD 2.0
                 continue
             identifier = (use_ids and row.text(_ID)) or str(len(questions) + 1)
             question = Question(identifier, " ".join(row.text(_TEXT).split()), _answers(row), dataset)

@@ -213,10 +213,10 @@ def _delimited(
     named = [name for name in header if name]
     if len(set(named)) < len(named):
         raise UserError(f"{file}, line {skipped}: a column name occurs twice")
-    width = header.index(named[-1]) + 1
+    width, first = header.index(named[-1]) + 1, typed[0].strip().lower()
 
     def is_data(line: int, cells: list[str]) -> bool:
-        if not any(cell.strip() for cell in cells) or _repeats(header, cells):
+        if not any(cell.strip() for cell in cells) or _repeats(typed, cells):
             return False
         if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
             raise UserError(f"{file}, line {line}: {len(cells)} cells, but {width} column names")
@@ -226,7 +226,7 @@ def _delimited(
         line = skipped + 1
         try:
             for cells in reader:
-                is_ordinary = len(cells) == len(header) and cells[0].strip()[:64].lower() not in ("", header[0])
+                is_ordinary = len(cells) == len(header) and cells[0].strip()[:64].lower() not in ("", first)
                 if is_ordinary or is_data(line, cells):
                     yield sum(map(len, cells)), (line, cells)
                 line = skipped + reader.line_num + 1
@@ -244,7 +244,9 @@ def _quoted(cell: re.Match[str]) -> str:
 
 def _repeats(header: list[str], cells: list[str]) -> bool:
     """Files that were joined with `cat` have their header again in the middle."""
-    return len(cells[0]) < 64 and all(a == b.strip().lower() for a, b in zip(header, cells, strict=False))
+    return len(cells[0]) < 64 and all(
+        a.strip().lower() == b.strip().lower() for a, b in zip(header, cells, strict=False)
+    )
 
 
 def _find_header(

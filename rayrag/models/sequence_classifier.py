@@ -10,6 +10,7 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from rayrag.config.schema import ModelConfig
+from rayrag.errors import UserError
 from rayrag.models.batching import TOKEN_BUDGETS, token_batches
 from rayrag.models.loading import in_float32, load_pretrained
 from rayrag.models.packing import can_pack, packed_logits
@@ -36,6 +37,8 @@ class SequenceClassifier:
         for layer in self._model.modules():
             if isinstance(layer, torch.nn.Linear) and layer.out_features == self._model.config.num_labels:
                 in_float32(layer)
+        if self._tokenizer.pad_token_id is None:
+            raise UserError(f"{config.model} has no padding token, so it cannot score texts in batches")
         prepack(self._model)
         self._max_tokens = max_tokens
 

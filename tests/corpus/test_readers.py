@@ -33,7 +33,7 @@ def saved(folder, name, content):
     ("name", "content"),
     [
         ("a.tsv", TSV),
-        ("a.TSV.GZ", gzip.compress(TSV)),
+        ("a.TSV.GZ", gzip.compress(TSV, mtime=0)),
         ("a.tsv.bz2", bz2.compress(TSV)),
         ("a.tsv.xz", lzma.compress(TSV)),
         (
@@ -197,3 +197,13 @@ def test_deep_nesting_and_yaml_expansion_are_refused(tmp_path):
     for content in (f"k0: &k0 [1]\n{doubling}", "note: " + "[" * 2000 + "]" * 2000):
         with pytest.raises(UserError, match=r"a\.yaml"):
             load_config(str(saved(tmp_path, "a.yaml", content)))
+
+
+def test_no_rule_for_a_known_layout_loses_other_data(tmp_path):
+    for name in ("corpus", "queries", "more"):
+        saved(tmp_path, f"{name}.jsonl", f'{{"text": "{name}"}}')
+    assert [d.text for d in read_documents(find_corpus_files([str(tmp_path)], Columns()))] == ["corpus", "more"]
+    with pytest.raises(UserError, match="line 2: no text"):
+        list(read_documents([saved(tmp_path, "a.jsonl", '{"text": "a"}\n{"article": "b", "notes": [{"body": "c"}]}')]))
+    joined = saved(tmp_path, "a.csv", "Key,Story\n1,a\nKey,Story\n2,b\n")
+    assert len(list(read_documents(find_corpus_files([str(joined)], Columns(text="story", id="key"))))) == 2
