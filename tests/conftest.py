@@ -10,6 +10,8 @@ from rayrag.runtime.session import prepare_environment, ray_session
 from tests.harness import STAND_INS, rayrag
 
 os.environ.pop("RAY_ADDRESS", None)
+# Tests run side by side, and a thread that spins while it waits takes the core of another.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 prepare_environment(Resources())
 
 
