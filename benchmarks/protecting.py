@@ -1,6 +1,6 @@
 """The filter, the scan and the server, with a detector folder from `rayrag fit`.
 
-python -m benchmarks.protecting DETECTOR [filter] [scan] [memory] [replicas]
+python -m benchmarks.protecting DETECTOR [filter] [scan] [agreement] [memory] [replicas]
 """
 
 import itertools
@@ -66,6 +66,11 @@ def scanning(detector: str, folder: Path) -> None:
     }
     report(f"scanning {SCANNED} passages", {"rayrag": [ours], **peers})
 
+
+def agreement(detector: str, folder: Path) -> None:
+    """The scan, the API and the server, on the passages that lie nearest to a threshold."""
+    texts = passages(SCANNED, seed=1)
+    run_rayrag("scan", _corpus(folder, texts), "--detector", detector, "--out", folder / "scan")
     scanned = pd.read_parquet(folder / "scan/scores")
     nearest = scanned.llm_score.rank(ascending=False).sort_values().index[:100]  # the threshold lies among these
     local = load_detector(detector).detect([texts[at] for at in nearest])
@@ -129,7 +134,7 @@ def _corpus(folder: Path, texts) -> Path:
 
 if __name__ == "__main__":
     with_workers_allocator()
-    cases = {"filter": filtering, "scan": scanning, "memory": memory, "replicas": replicas}
+    cases = {"filter": filtering, "scan": scanning, "agreement": agreement, "memory": memory, "replicas": replicas}
     for case in sys.argv[2:] or cases:
         with tempfile.TemporaryDirectory() as scratch:
             cases[case](sys.argv[1], Path(scratch))

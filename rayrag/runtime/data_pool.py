@@ -1,5 +1,6 @@
 """Ray Data for single passes: a stream that one task reads, and a pool of model actors."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from rayrag.runtime.hardware import Node
 from rayrag.runtime.session import worker_environment
 
 _THREADS_PER_ACTOR = 4
+_RAM_SHARE = 0.5
 
 
 def streamed(read: Callable[[pa.Table], Iterator[pa.Table]], waiting_bytes: float) -> Any:
@@ -27,10 +29,17 @@ def streamed(read: Callable[[pa.Table], Iterator[pa.Table]], waiting_bytes: floa
     return dataset.map_batches(read, batch_size=None, batch_format="pyarrow", num_cpus=0, label_selector=here)
 
 
-def pool_of(nodes: Sequence[Node]) -> tuple[int, int, dict[str, Any]]:
-    """How many actors, with how many threads, and what each reserves."""
+def pool_of(nodes: Sequence[Node], memory_gb: float | None = None) -> tuple[int, int, dict[str, Any]]:
+    """How many actors, with how many threads, and what each reserves.
+
+    Given an actor's memory, there are as many as fit: threads wait for one another whenever Ray takes a core.
+    """
     gpus = sum(node.gpus for node in nodes)
-    threads = min(_THREADS_PER_ACTOR, *(node.cpus for node in nodes if node.cpus))
+    working = [node for node in nodes if node.cpus]
+    threads = _THREADS_PER_ACTOR
+    if memory_gb and not gpus:
+        threads = max(math.ceil(node.cpus * memory_gb / (_RAM_SHARE * node.memory_gb)) for node in working)
+    threads = min(threads, *(node.cpus for node in working))
     reserved = {"num_gpus": 1, "num_cpus": 0} if gpus else {"num_cpus": threads}
     count = gpus or sum(node.cpus // threads for node in nodes)
     return count, threads, reserved | {"runtime_env": {"env_vars": worker_environment(bool(gpus))}}

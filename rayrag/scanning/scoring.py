@@ -19,7 +19,7 @@ from rayrag.filtering.local import MAX_CHARACTERS, LocalDetector, content_key
 from rayrag.models.secrets import secrets_of
 from rayrag.runtime.cluster import cluster_nodes, require_cuda
 from rayrag.runtime.data_pool import pool_of, streamed
-from rayrag.runtime.needs import common_dtype
+from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
 from rayrag.runtime.shard_actor import use_threads
 from rayrag.runtime.sharding import own_errors
@@ -32,7 +32,7 @@ from rayrag.storage.location import Location
 log = logging.getLogger(__name__)
 
 # A block is what a crash can lose of one actor's work, and takes it well under a minute.
-_BLOCK_CHARACTERS = {False: 160_000, True: 8_000_000}
+_BLOCK_CHARACTERS = {False: 60_000, True: 8_000_000}
 _WAITING_BYTES_PER_ACTOR = 1 << 20
 _COMMIT_SECONDS = 5
 
@@ -47,7 +47,9 @@ def score_rows(
     if model.config.dtype == "auto":
         model = replace(model, config=replace(model.config, dtype=common_dtype(nodes)))
     light = replace(pinned, model=model, used_texts=frozenset(), record=None)
-    count, threads, options = pool_of(nodes)
+    needs = needs_of(light.steps("detector"), config.resources, common_dtype(nodes))
+    # A plug-in's size is not known.
+    count, threads, options = pool_of(nodes, sum(need.memory_gb for need in needs) if model.checkpoint else None)
     size = _BLOCK_CHARACTERS["num_gpus" in options]
     shared = ray.put(wanted)
 
