@@ -74,6 +74,7 @@ def test_the_watermark_is_found_only_where_it_was_written(built, tmp_path):
     assert "wiki, llama, dipper, watermarked" in (tmp_path / "roc.svg").read_text()
 
 
+@pytest.mark.long
 def test_training_compares_two_detectors_on_documents_that_neither_saw(built, tiny_models, tmp_path):
     settings = f"training.base={tiny_models.encoder}", "where=watermarked=false"
     assert rayrag("paraphrase", "train", built, "--out", tmp_path, *settings) == 0

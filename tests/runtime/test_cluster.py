@@ -31,6 +31,7 @@ def start(cluster, *words):
     return cluster.start_rayrag(*words, CARDS)
 
 
+@pytest.mark.long
 def test_a_submitted_job_finishes_and_its_metrics_reach_rays_endpoint(cluster, study, finished_run, tmp_path):
     command = [
         *cluster.inside,
@@ -60,6 +61,7 @@ def test_a_submitted_job_finishes_and_its_metrics_reach_rays_endpoint(cluster, s
     assert {path.name for path in upload.iterdir()} == {"rayrag", "jobs"}
 
 
+@pytest.mark.long
 def test_killing_a_generator_the_retriever_a_node_and_the_driver_changes_no_result(
     cluster, study, finished_run, tmp_path
 ):
@@ -96,6 +98,7 @@ def test_killing_a_generator_the_retriever_a_node_and_the_driver_changes_no_resu
     assert_same_results(run, finished_run)
 
 
+@pytest.mark.long
 def test_a_dense_study_embeds_and_searches_on_gpus_and_then_frees_them(cluster, study, tmp_path):
     dense = ("retriever.kind=dense", f"retriever.plugin={STAND_INS}:Encoder", "arms=none", "loops=1")
     driver = start(cluster, "run", study, "--out", tmp_path, *dense)

@@ -41,6 +41,7 @@ def test_a_live_lease_blocks_and_a_dead_one_does_not(bucket, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_run_reads_from_and_writes_to_s3(bucket, study, finished_run, tiny_models, tmp_path):
     demo = load_config("demo")
     for name, source in (("corpus/wiki.xml.bz2", demo.corpus[0]), ("questions.jsonl", demo.questions["wiki"])):

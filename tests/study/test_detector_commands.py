@@ -94,6 +94,7 @@ def test_a_run_is_evaluated_by_mode_and_loop(finished_run, wiki_passages, tmp_pa
     assert rayrag("evaluate", finished_run, "--detector", PLUGIN, "--out", tmp_path, "by=colour") == 2
 
 
+@pytest.mark.long
 def test_a_calibrated_function_is_an_arm_until_it_changes_and_so_is_a_zero_shot_detector(
     study, wiki_index, tiny_models, tmp_path, capsys
 ):

@@ -80,6 +80,7 @@ def test_ray_listens_on_loopback_and_ctrl_c_leaves_no_process(study, tmp_path):
     wait_until(lambda: all_gone(started), 10)
 
 
+@pytest.mark.long
 def test_a_study_with_real_architectures_sends_no_packet_off_the_machine(study, tiny_models, tmp_path):
     if not shutil.which("ip") or subprocess.run(["unshare", "-n", "true"], check=False).returncode:
         pytest.skip("needs iproute2, and the right to make a network namespace")

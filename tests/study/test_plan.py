@@ -95,6 +95,7 @@ def test_a_models_size_is_estimated_from_its_config():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_after_fetch_a_run_asks_no_server_for_anything(study, tiny_models, tmp_path):
     """The mock plays the Hub, with a model and a data set, and a plain web server with the corpus."""
     commit = "a" * 40

@@ -126,6 +126,7 @@ def test_two_workers_reach_the_losses_of_one(data, detector, tiny_models, tmp_pa
     assert two == pytest.approx(one, abs=2e-3)
 
 
+@pytest.mark.long
 def test_training_resumes_from_its_last_checkpoint(data, detector, tiny_models, tmp_path):
     """The checkpoint is marked, so the losses show whether the new worker went on from it or began again."""
 
