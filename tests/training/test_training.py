@@ -120,6 +120,7 @@ def test_a_trained_detector_learns_and_plain_transformers_loads_it(detector, exa
     assert not any(human[0][:40].encode() in file.read_bytes() for file in detector.iterdir())
 
 
+@pytest.mark.long
 def test_two_workers_reach_the_losses_of_one(data, detector, tiny_models, tmp_path):
     assert train(data, tmp_path, tiny_models, "resources.train_workers=2") == 0
     one, two = (json.loads((folder / "detector.json").read_text())["losses"] for folder in (detector, tmp_path))
