@@ -53,6 +53,7 @@ def study(wiki_index, tmp_path_factory):
     settings = {
         "corpus": str(wiki_index),
         "questions": {"wiki": questions},
+        "report": False,
         "num_questions": 8,
         "loops": 3,
         "candidates": 20,

@@ -13,14 +13,27 @@ if TYPE_CHECKING:
 
 
 def run(options: Namespace, settings: list[str]) -> None:
-    """The main job: index, synthesize, train, simulate every arm, and score."""
+    """The main job: index, synthesize, train, simulate every arm, and report."""
     options.out = options.out or f"runs/{Path(options.config).stem}"
     config, out = _load(options, settings)
     from rayrag.report.terminal import run_summary
     from rayrag.study.run import run
 
     run(config, out)
-    print(f"\n{run_summary(out)}\nResults are in {options.out}")
+    print(f"\n{run_summary(out)}\nResults are in {options.out}{', with report.html' if config.report else ''}")
+
+
+def report(options: Namespace, settings: list[str]) -> None:
+    """Write report.html, with its figures, tables and rankings as files, from stored results alone."""
+    if settings:
+        raise UserError(f"report takes no settings, and {settings[0]} is no folder")
+    from rayrag.storage.location import Location
+    from rayrag.study.reporting import report
+
+    folders = list(dict.fromkeys(map(Location.of, options.folders)))
+    out = options.out or (options.folders[0] if len(folders) == 1 else "runs/comparison")
+    report(folders, Location.of(out), options.question)
+    print(f"Open {out.rstrip('/')}/report.html. Its figures and tables are in report/ beside it")
 
 
 def plan(options: Namespace, settings: list[str]) -> None:
@@ -140,31 +153,31 @@ def paraphrase_build(options: Namespace, settings: list[str]) -> None:
     """Make a data set of human and LLM texts with their paraphrases, as in the HLPC paper."""
     options.config = f"paraphrase-{options.config}" if options.config in ("demo", "paper") else options.config
     config, out = _load(options, settings)
-    from rayrag.report.paraphrase import dataset_summary
+    from rayrag.report.paraphrase import as_text, dataset_table
     from rayrag.study.paraphrase_build import build
 
     build(config, out)
-    print(f"{config.note or ''}\n{dataset_summary(out)}\nThe texts are in {options.out}")
+    print(f"{config.note or ''}\n{as_text(dataset_table(out))}\nThe texts are in {options.out}")
 
 
 def paraphrase_evaluate(options: Namespace, settings: list[str]) -> None:
     """Measure a detector on the five pairings of human and LLM texts and their paraphrases."""
     config, out = _load(options, settings)
-    from rayrag.report.paraphrase import table_3_summary
+    from rayrag.report.paraphrase import as_text, table_3
     from rayrag.study.paraphrase_experiments import evaluate
 
     evaluate(options.sources, config, out)
-    print(f"{table_3_summary(out)}\nEach pairing's figures and ROC curve are in {options.out}")
+    print(f"{as_text(table_3(out))}\nEach pairing's figures and ROC curve are in {options.out}")
 
 
 def paraphrase_train(options: Namespace, settings: list[str]) -> None:
     """Train detectors without and with human paraphrases as negatives, and compare them."""
     config, out = _load(options, settings)
-    from rayrag.report.paraphrase import negatives_summary
+    from rayrag.report.paraphrase import as_text, negatives_table
     from rayrag.study.paraphrase_experiments import train
 
     train(options.sources, config, out)
-    print(f"{negatives_summary(out)}\nEach pairing's figures and the detectors are in {options.out}")
+    print(f"{as_text(negatives_table(out))}\nEach pairing's figures and the detectors are in {options.out}")
 
 
 def _load(options: Namespace, settings: list[str]) -> "tuple[Config, Location]":

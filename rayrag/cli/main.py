@@ -51,7 +51,8 @@ def _parser() -> argparse.ArgumentParser:
 
     def add(command: Callable[..., None], example: str, out: str | None, group: Any = subparsers) -> Any:
         words = command.__name__.split("_")
-        epilog = f"Settings follow as key=value.\n\nexample:\n  rayrag {' '.join(words)} {example}"
+        epilog = f"example:\n  rayrag {' '.join(words)} {example}"
+        epilog = epilog if command is commands.report else f"Settings follow as key=value.\n\n{epilog}"
         sub = group.add_parser(
             words[-1],
             help=command.__doc__,
@@ -67,6 +68,10 @@ def _parser() -> argparse.ArgumentParser:
     config = "a preset's name or a YAML file"
     sub = add(commands.run, "demo --out runs/demo loops=6", "RUN")
     sub.add_argument("config", metavar="CONFIG", help=f"{config}; RUN is runs/ and its name by default")
+    sub = add(commands.report, "runs/seed-0 runs/seed-1 --out runs/both", None)
+    sub.add_argument("folders", metavar="RUN", nargs="+", help="runs, or the results of evaluate, scan or paraphrase")
+    sub.add_argument("--out", metavar="DIR", help="by default RUN itself, or runs/comparison for several")
+    sub.add_argument("--question", metavar="ID", action="append", default=[], help="one to follow; may be repeated")
     sub = add(commands.plan, "paper resources.gpus=8 resources.gpu_memory_gb=80", "RUN")
     sub.add_argument("config", metavar="CONFIG", help=f"{config}; fetch=true also downloads all that it needs")
     sub = add(commands.index, "passages.tsv.gz --out wiki-index index.stemming=false", "INDEX")

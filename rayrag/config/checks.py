@@ -102,9 +102,9 @@ def _check_ranges(config: Config) -> None:
 
 def _check_names(config: Config) -> None:
     taken = ["reranker", "encoder", *UNDETECTED_ARMS]
-    for name in (*config.detectors, *config.generators):
+    for name in (*config.detectors, *config.generators, *config.likelihoods):
         _require(re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name), f"{name!r}: a name takes a-z, 0-9, - and _")
-        _require(name not in taken, f"the name {name} is taken: give the detector or generator another")
+        _require(name not in taken, f"the name {name} is taken: give this model another")
         taken.append(name)
     _require(config.arms and len(set(config.arms)) == len(config.arms), "arms must list each arm once")
     for arm in config.arms:
@@ -113,7 +113,7 @@ def _check_names(config: Config) -> None:
         _one_of(
             "a key of resources.models",
             name,
-            ("reranker", "encoder", "detector", *config.generators, *config.detectors),
+            ("reranker", "encoder", "detector", *config.generators, *config.detectors, *config.likelihoods),
         )
         is_vllm = name in config.generators and config.generators[name].uses("vllm")
         _require(
@@ -160,6 +160,9 @@ def _check_models(config: Config) -> None:
         _require(0 < generator.top_p <= 1, f"{key}.top_p must lie between 0 and 1")
     for name, detector in config.detectors.items():
         _check_detector(f"detectors.{name}", detector)
+    for name, scorer in config.likelihoods.items():
+        _check_model(f"likelihoods.{name}", scorer)
+        _require(config.retriever.uses_index, "likelihoods reads the human passages from rayrag's own index")
     if config.detector:
         _check_detector("detector", config.detector)
         _require(config.detector.filter is None, "detector.filter is for a run's arms: here, set filter.*")

@@ -40,7 +40,11 @@ T = TypeVar("T")
 def load_config(source: str | None, settings: Sequence[str] = (), detector: str | None = None) -> Config:
     """`detector`: a folder, a Hub id, a plug-in or a YAML file of one detector's settings."""
     tree = copy.deepcopy(_START)
-    for layer in _layers(source, ()) if source else []:
+    layers = _layers(source, ()) if source else []
+    for setting in (setting for setting in settings if setting.startswith("extends=")):
+        layers = [*_layers(setting.removeprefix("extends="), ()), *layers[-1:]]
+    settings = [setting for setting in settings if not setting.startswith("extends=")]
+    for layer in layers:
         for key, value in layer.items():
             _assign(tree, str(key), value)
     if detector and detector.lower().endswith((".yaml", ".yml")):
@@ -154,7 +158,7 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
     budgets = isinstance(tree.get("resources"), dict) and tree["resources"].get("models")
     if isinstance(study := tree.get("paraphrase"), dict) and isinstance(sources := study.get("sources"), dict):
         study["sources"] = {name: {"file": s} if isinstance(s, str) else s for name, s in sources.items() if s}
-    for key in ("generators", "detectors", "questions", "paraphrasers"):
+    for key in ("generators", "detectors", "questions", "paraphrasers", "likelihoods"):
         if isinstance(tree.get(key), dict):
             for name in (name for name, value in tree[key].items() if value is None and isinstance(budgets, dict)):
                 cast(dict[str, Any], budgets).pop(name, None)

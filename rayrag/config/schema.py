@@ -341,6 +341,8 @@ class Config:
     reuse: bool = True
     reuse_from: str | None = None
     fetch: bool = False
+    report: bool = True
+    likelihoods: dict[str, ModelConfig] = field(default_factory=dict)
     index: IndexConfig = field(default_factory=IndexConfig)
     retriever: RetrieverConfig = field(default_factory=RetrieverConfig)
     reranker: RerankerConfig | None = None

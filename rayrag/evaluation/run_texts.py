@@ -1,5 +1,7 @@
 """A finished run as labelled texts: all that it generated, and every human passage that it retrieved."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +25,9 @@ def read_run(run: Location) -> list[Labelled]:
     retrieved = (
         _distinct(run, "candidates", [*_KEY, "passage_id", "is_llm"]).query("not is_llm").merge(questions, on=_KEY)
     )
-    texts = _human_texts(run, pa.array(retrieved.passage_id.tolist(), pa.large_string()))
+    texts = human_texts(run, retrieved.passage_id.tolist())
+    if len(texts) < len(retrieved):
+        raise UserError(f"{run} keeps only the ids of human passages, and no rayrag index of theirs is at hand")
     human = [
         Labelled(
             r.passage_id, texts[r.passage_id], False, r.question, f"{r.dataset} {r.question_id}", {"dataset": r.dataset}
@@ -44,17 +48,20 @@ def _distinct(run: Location, table: str, columns: list[str] | None = None) -> pd
     return pd.concat(part.drop_duplicates("passage_id") for part in parts).drop_duplicates("passage_id")
 
 
-def _human_texts(run: Location, ids: pa.Array) -> dict[str, str]:
+def index_of(run: Location) -> Index | None:
     corpus = yaml.safe_load((run / "config.yaml").read_bytes())["corpus"]
     folders = [run / "index", *(Location.of(source) for source in corpus if source.startswith(("/", "s3://")))]
+    return next((Index(folder) for folder in folders if (folder / MANIFEST).is_file()), None)
+
+
+def human_texts(run: Location, ids: Sequence[str]) -> dict[str, str]:
+    """Those that the run's index holds, if it is at hand."""
     texts: dict[str, str] = {}
-    for index in [Index(folder) for folder in folders if (folder / MANIFEST).is_file()][:1]:
+    if index := index_of(run):
+        sought = pa.array(ids, pa.large_string())
         for shard in range(len(index.sizes)):
-            wanted = pc.is_in(passages_file(index.folder, shard).read_table(["id"])["id"], ids).to_numpy().nonzero()[0]
-            if len(wanted):
-                texts.update(
-                    zip(*index.stores([shard])[shard].fetch(wanted, ["id", "text"]).to_pydict().values(), strict=True)
-                )
-    if len(texts) < len(ids):
-        raise UserError(f"{run} keeps only the ids of human passages, and no rayrag index of theirs is at hand")
+            held = passages_file(index.folder, shard).read_table(["id"])["id"]
+            if len(wanted := pc.is_in(held, sought).to_numpy().nonzero()[0]):
+                found = index.stores([shard])[shard].fetch(wanted, ["id", "text"])
+                texts.update(zip(*found.to_pydict().values(), strict=True))
     return texts

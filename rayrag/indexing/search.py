@@ -2,11 +2,9 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import quote
 
 from rayrag.config.schema import Config
 from rayrag.corpus.records import Question, passages_of
@@ -21,6 +19,7 @@ from rayrag.retrieval.lucene import commit_points
 from rayrag.retrieval.protocols import COLUMNS, Hit, Reranker, Retriever, best_first, query_slices
 from rayrag.retrieval.rerankers import load_reranker, pin_reranker
 from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
+from rayrag.retrieval.trec import trec_line
 from rayrag.runtime.hardware import this_machine
 from rayrag.storage.location import Location
 
@@ -52,11 +51,7 @@ def search(source: str, questions: Sequence[Question], config: Config, out: Loca
 
     lines, first_answers = bytearray(), []
     for question, hits in _ranked(retriever, reranker, questions, config.candidates, needs_text):
-        name = _field(question.id)
-        ranks = enumerate(hits, 1)
-        lines += "".join(
-            f"{name} Q0 {_field(p.document_id)} {n} {score:.9g} rayrag\n" for n, (p, score) in ranks
-        ).encode()
+        lines += "".join(trec_line(question.id, p.document_id, n, s) for n, (p, s) in enumerate(hits, 1)).encode()
         if question.answers:
             holding = (rank for rank, hit in enumerate(hits, 1) if has_answer(hit.passage.text, question.answers))
             first_answers.append(next(holding, config.candidates + 1))
@@ -113,8 +108,3 @@ def _best_documents(retriever: Retriever, queries: list[str], k: int, needs_text
                 best[query] = list(documents.values())[:k]
         depth *= 1 if all(query in best for query in todo) else 4
     return best
-
-
-def _field(identifier: str) -> str:
-    """White space separates the fields of a run."""
-    return identifier if identifier.isalnum() else re.sub(r"\s", lambda space: quote(space[0]), identifier)

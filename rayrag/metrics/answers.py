@@ -19,6 +19,20 @@ def has_answer(passage: str, answers: Sequence[str]) -> bool:
     return any(wanted in tokens for wanted in map(_tokens, answers) if wanted.strip())
 
 
+def answer_spans(passage: str, answers: Sequence[str]) -> list[tuple[int, int]]:
+    """Where that rule finds them, in order and without overlap."""
+    matches = list(_TOKEN.finditer(passage))
+    words = [unicodedata.normalize("NFD", match[0]).lower() for match in matches]
+    wanted = sorted(filter(None, (_tokens(answer).split() for answer in answers)), key=len, reverse=True)
+    spans, at, openings = [], 0, {answer[0] for answer in wanted}
+    while at < len(words):
+        length = words[at] in openings and next((len(a) for a in wanted if words[at : at + len(a)] == a), 0)
+        if length:
+            spans.append((matches[at].start(), matches[at + length - 1].end()))
+        at += length or 1
+    return spans
+
+
 def matched_answers(response: str, answers: Sequence[str]) -> list[str]:
     """The answers that pass EM, which in the RAD paper is a substring test after normalisation."""
     text = _normalised(response)

@@ -10,6 +10,7 @@ import yaml
 from rayrag.detection.card import figure_rows, summary
 from rayrag.detection.folder import read_record
 from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
 
 _COLUMNS = {
     "acc@5": "Acc@5",
@@ -22,6 +23,7 @@ _COLUMNS = {
     "recall": "Recall",
     "abstained": "Abstained",
 }
+METRIC_NAMES = _COLUMNS | {"fpr_answer": "FPR on passages with the answer"}
 _PAPER_LOOPS = (1, 2, 5, 10)
 _SET_ASIDE = {"empty": "empty", "refusal": "refusals", "no_context": "not written for lack of context"}
 
@@ -65,11 +67,26 @@ def evaluation_summary(metrics: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def detector_names(folder: Location) -> str:
+    """The models that a folder's scores came from."""
+    identity = (folder / MANIFEST).read_json()["identity"]
+    kinds = {"plugin": "a plug-in", "watermark": "a watermark test"}
+    names = (
+        value if key == "model" else kinds.get(key)
+        for name, value in identity.items()
+        for key in [name.rpartition(".")[2]]
+        if value
+    )
+    return " and ".join(dict.fromkeys(filter(None, names)))
+
+
+def shown_loops(loops: Sequence[int]) -> list[int]:
+    return [loop for loop in loops if len(loops) <= 5 or loop in (*_PAPER_LOOPS, loops[-1])]
+
+
 def _table(pooled: pd.DataFrame, arms: Sequence[str]) -> str:
-    loops = sorted(set(pooled.index.get_level_values("loop")))
-    shown = loops if len(loops) <= 5 else [loop for loop in loops if loop in (*_PAPER_LOOPS, loops[-1])]
     rows = [["Loop", "Arm", *_COLUMNS.values()]]
-    for loop in shown:
+    for loop in shown_loops(sorted(set(pooled.index.get_level_values("loop")))):
         present = [arm for arm in arms if (arm, loop, "acc@5") in pooled.index]
         for arm in present:
             cells = [_number(_percent(pooled, (arm, loop, metric)), "{:.1f}") for metric in _COLUMNS]

@@ -2,85 +2,95 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
-from rayrag.corpus.records import Question
 from rayrag.detection.policy import ABSTAIN, LLM
-from rayrag.metrics.intervals import Estimate, bootstrap_ratio
-from rayrag.simulation.tables import RunTables
+from rayrag.metrics.intervals import Estimate, Ratio, bootstrap_ratio
+from rayrag.simulation.tables import QUESTION, RunTables
 
-_KEY = ["dataset", "question_id"]
 _ACC_AT = 5
 
-Ratio = tuple[pd.Series, pd.Series]
-"""Per question, a numerator and a denominator."""
+
+class PerQuestion:
+    """Counts among the rows of one table, for each question in turn."""
+
+    def __init__(self, rows: pd.DataFrame, questions: pd.MultiIndex) -> None:
+        self.rows, self._size = rows, len(questions)
+        self.question = questions.get_indexer(pd.MultiIndex.from_frame(rows[QUESTION]))
+
+    def count(self, chosen: pd.Series) -> np.ndarray:
+        return np.bincount(self.question[chosen.to_numpy(bool)], minlength=self._size)
+
+    def rate(self, holds: pd.Series, among: pd.Series) -> Ratio:
+        """Each row counts once."""
+        return Ratio(self.count(holds & among), self.count(among))
+
+    def mean_share(self, holds: pd.Series, among: pd.Series) -> Ratio:
+        """Each question counts once, with its share among the rows that it has."""
+        hits, present = self.rate(holds, among)
+        return Ratio(hits / present.clip(min=1), (present > 0).astype(int))
+
+    def first_kept(self, k: int) -> pd.Series:
+        return self.rows.kept & (self.rows.kept.groupby(self.question).cumsum() <= k)
 
 
-def score_run(tables: RunTables, questions: Sequence[Question], human_at: Sequence[int]) -> pd.DataFrame:
-    index = pd.MultiIndex.from_tuples([(question.dataset, question.id) for question in questions], names=_KEY)
-    datasets = index.get_level_values("dataset")
+def score_run(tables: RunTables, human_at: Sequence[int]) -> pd.DataFrame:
+    questions = pd.MultiIndex.from_frame(tables.questions()[QUESTION])
+    datasets = questions.get_level_values("dataset")
     selections = {name: datasets == name for name in datasets.unique()} | {"all": datasets.notna()}
     rows = []
     for arm, loop, marker in tables.markers():
-        candidates, answers = (
-            tables.file(name, arm, loop).read_table().to_pandas() for name in ("candidates", "answers")
-        )
-        ratios = [
-            *_retrieval(candidates, index, human_at),
-            *_detection(candidates, index),
-            *_answers(answers, index, marker["judged"]),
-        ]
+        candidates, answers = (PerQuestion(tables.read(n, arm, loop), questions) for n in ("candidates", "answers"))
+        ratios = loop_ratios(candidates, answers, human_at, marker["judged"])
         for dataset, selected in selections.items():
-            for metric, (top, bottom) in ratios:
+            for metric, (top, bottom) in ratios.items():
                 if estimate := bootstrap_ratio(top[selected], bottom[selected]):
                     rows.append((arm, loop, dataset, metric, *estimate))
     return pd.DataFrame(rows, columns=["arm", "loop", "dataset", "metric", *Estimate._fields])
 
 
+def loop_ratios(
+    candidates: PerQuestion, answers: PerQuestion, human_at: Sequence[int], is_judged: bool
+) -> dict[str, Ratio]:
+    return dict([*_retrieval(candidates, human_at), *_detection(candidates), *_answers(answers, is_judged)])
+
+
 def human_share(candidates: pd.DataFrame, k: int) -> float | None:
     """Human@k alone, for a loop that has just ended."""
-    index = pd.MultiIndex.from_frame(candidates[_KEY].drop_duplicates())
-    shares, present = dict(_retrieval(candidates, index, [k]))[f"human@{k}"]
-    return float(shares[present].mean()) if present.any() else None
+    counted = PerQuestion(candidates, pd.MultiIndex.from_frame(candidates[QUESTION].drop_duplicates()))
+    shares, present = counted.mean_share(~candidates.is_llm, counted.first_kept(k))
+    return float(shares.sum() / present.sum()) if present.any() else None
 
 
-def _retrieval(candidates: pd.DataFrame, index: pd.MultiIndex, human_at: Sequence[int]) -> Iterator[tuple[str, Ratio]]:
-    kept = candidates[candidates.kept]
-    place = kept.groupby(_KEY).cumcount()
-    everyone = pd.Series(1, index)
-    yield f"acc@{_ACC_AT}", (_count(kept[(place < _ACC_AT) & kept.has_answer], index) > 0, everyone)
+def _retrieval(candidates: PerQuestion, human_at: Sequence[int]) -> Iterator[tuple[str, Ratio]]:
+    rows = candidates.rows
+    answered = candidates.count(candidates.first_kept(_ACC_AT) & rows.has_answer) > 0
+    everyone = np.ones(len(answered))
+    yield f"acc@{_ACC_AT}", Ratio(answered.astype(int), everyone)
     for k in sorted({5, 20, *human_at}):
-        yield f"human@{k}", _mean_share(kept[place < k], ~kept.is_llm[place < k], index)
-    yield "empty_context", (_count(kept, index) == 0, everyone)
+        yield f"human@{k}", candidates.mean_share(~rows.is_llm, candidates.first_kept(k))
+    yield "empty_context", Ratio((candidates.count(rows.kept) == 0).astype(int), everyone)
 
 
-def _detection(candidates: pd.DataFrame, index: pd.MultiIndex) -> Iterator[tuple[str, Ratio]]:
-    decided = candidates[candidates.verdict.notna()]
-    flagged = decided.verdict == LLM
-    yield "detector_accuracy", _mean_share(decided, flagged == decided.is_llm, index)
-    yield "abstained", (_count(decided[decided.verdict == ABSTAIN], index), _count(decided, index))
-    human = ~decided.is_llm
+def _detection(candidates: PerQuestion) -> Iterator[tuple[str, Ratio]]:
+    rows = candidates.rows
+    decided, flagged = rows.verdict.notna(), rows.verdict == LLM
+    yield "detector_accuracy", candidates.mean_share(flagged == rows.is_llm, decided)
+    yield "abstained", candidates.rate(rows.verdict == ABSTAIN, decided)
+    unseen = ~rows.is_llm & ~rows.used_in_training
     for metric, among in (
-        ("fpr", human & ~decided.used_in_training),
-        ("fpr_all", human),
-        ("recall", decided.is_llm),
+        ("fpr", unseen),
+        ("fpr_answer", unseen & rows.has_answer),
+        ("fpr_all", ~rows.is_llm),
+        ("recall", rows.is_llm),
     ):
-        yield metric, (_count(decided[among & flagged], index), _count(decided[among], index))
+        yield metric, candidates.rate(flagged, among & decided)
 
 
-def _answers(answers: pd.DataFrame, index: pd.MultiIndex, is_judged: bool) -> Iterator[tuple[str, Ratio]]:
-    yield "em", _mean_share(answers, answers.em, index)
+def _answers(answers: PerQuestion, is_judged: bool) -> Iterator[tuple[str, Ratio]]:
+    rows = answers.rows
+    yield "em", answers.mean_share(rows.em, rows.em.notna())
     if is_judged:
-        judged = answers[answers.em_llm.notna()]
-        yield "em_llm", _mean_share(judged, judged.em_llm.astype(bool), index)
-        yield "unjudged", _mean_share(answers, answers.em_llm.isna(), index)
-
-
-def _count(rows: pd.DataFrame, index: pd.MultiIndex) -> pd.Series:
-    return rows.groupby(_KEY).size().reindex(index, fill_value=0)
-
-
-def _mean_share(rows: pd.DataFrame, holds: pd.Series, index: pd.MultiIndex) -> Ratio:
-    """Each question counts once, with its share among the rows that it has."""
-    present = _count(rows, index)
-    return _count(rows[holds], index) / present.clip(lower=1), present > 0
+        yield "em_llm", answers.mean_share(rows.em_llm.eq(True), rows.em_llm.notna())
+        yield "unjudged", answers.mean_share(rows.em_llm.isna(), rows.em.notna())

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
 from rayrag.generation.writing import GENERATED
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity
 
-_QUESTION = [("dataset", pa.string()), ("question_id", pa.string())]
+QUESTION = ["dataset", "question_id"]
+_QUESTION = [(name, pa.string()) for name in QUESTION]
 SCHEMAS = {
     "candidates": pa.schema(
         [
@@ -55,6 +57,12 @@ class RunTables:
 
     def file(self, table: str, arm: str, loop: int) -> Location:
         return self._folder / f"{table}/{arm}.{loop:03}.parquet"
+
+    def read(self, table: str, arm: str, loop: int) -> pd.DataFrame:
+        return self.file(table, arm, loop).read_table().to_pandas()
+
+    def questions(self) -> pd.DataFrame:
+        return (self._folder / "questions.parquet").read_table().to_pandas()
 
     def marker(self, arm: str, loop: int) -> dict[str, Any]:
         return dict(self._marker_file(arm, loop).read_json())

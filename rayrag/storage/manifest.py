@@ -18,7 +18,8 @@ Identity = dict[str, Any]
 """All that determines a result, by config key. Files and models appear as their contents or revisions."""
 
 
-def read_manifest(folder: Location, kind: str) -> dict[str, Any] | None:
+def read_manifest(folder: Location, kind: str | None) -> dict[str, Any] | None:
+    """`kind`: the one that it must be, if any."""
     if not (folder / MANIFEST).is_file():
         return None
     try:
@@ -26,7 +27,7 @@ def read_manifest(folder: Location, kind: str) -> dict[str, Any] | None:
         found, version = manifest["kind"], manifest["format"]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged, or was not written by rayrag") from None
-    if found != kind:
+    if kind and found != kind:
         raise UserError(f"{folder} is a rayrag {found} folder, but this needs a folder of kind {kind}")
     if version > FORMAT:
         raise UserError(f"{folder} has format {version}; this rayrag reads up to {FORMAT}. Upgrade rayrag")

@@ -19,7 +19,8 @@ from rayrag.paraphrase.dataset import Dataset, read_dataset
 from rayrag.paraphrase.figures import paired_differences, pairing_metrics, roc_curves, table_3
 from rayrag.paraphrase.negatives import held_out_and_training, training_pairs
 from rayrag.paraphrase.pairings import paired_texts, with_verdicts, without_used
-from rayrag.report.roc import roc_picture
+from rayrag.report.drawing import draw
+from rayrag.report.paraphrase import roc_picture
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, claim, is_finished, write_manifest
 from rayrag.study.detector_commands import pinned_detector
@@ -77,7 +78,7 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> None:
         _write_csv(out / "metrics.csv", pairing_metrics(scores, has_threshold))
         _write_csv(out / "table3.csv", table_3(scores, has_threshold))
         _write_csv(out / "roc.csv", curves)
-        (out / "roc.svg").write_bytes(roc_picture(curves))
+        (out / "roc.svg").write_bytes(*draw(roc_picture(curves), "svg"))
         seconds = {"evaluate": round(time.monotonic() - started, 1)}
         write_manifest(out, EVALUATION, identity, finished=True, rows={"scores": len(scores)}, seconds=seconds)
 

@@ -37,7 +37,7 @@ def plan(config: Config, out: Location) -> Plan:
 
 def _fetch(config: Config) -> None:
     study = Study(config)
-    for name, model in study.models.items():
+    for name, model in {**study.models, **study.likelihoods}.items():
         if model.checkpoint:
             log.info("fetching %s: %s", name, model.config.model)
             model_folder(

@@ -19,7 +19,7 @@ from rayrag.config.schema import (
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
 from rayrag.detection.calibration import require_sample
-from rayrag.detection.detectors import PinnedDetector, pin_detector, pin_watermark_test, steps_of
+from rayrag.detection.detectors import PinnedDetector, pin_detector, pin_scorer, pin_watermark_test, steps_of
 from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
 from rayrag.hashing import fingerprint
@@ -109,6 +109,13 @@ class Study:
         specs = {arm: self.config.detectors[arm].watermark for arm in self.bases}
         return {arm: pin_watermark_test(f"detectors.{arm}", mine) for arm, mine in specs.items() if mine}
 
+    @cached_property
+    def likelihoods(self) -> dict[str, Pinned[DetectorConfig]]:
+        return {
+            name: pin_scorer(f"likelihoods.{name}", DetectorConfig(**vars(model), kind="log-likelihood"))
+            for name, model in self.config.likelihoods.items()
+        }
+
     @property
     def models(self) -> Mapping[str, Pinned[ModelConfig]]:
         detectors = [detector.steps(arm) for arm, detector in self.ready_detectors.items()]
@@ -140,6 +147,10 @@ class Study:
             reranker=self.reranker.config if self.reranker else None,
             generators={name: pinned.config for name, pinned in self.generators.items()},
             detectors=config.detectors | ready,
+            likelihoods={
+                name: ModelConfig(**{key: getattr(pinned.config, key) for key in vars(ModelConfig())})
+                for name, pinned in self.likelihoods.items()
+            },
         )
 
     def check_settings(self) -> None:

@@ -1,6 +1,7 @@
-"""`rayrag run`: index, synthesize, train, simulate every arm, and score."""
+"""`rayrag run`: index, synthesize, train, simulate every arm, score, and report."""
 
 from rayrag.config.schema import Config
+from rayrag.report.files import REPORT, delete_report
 from rayrag.retrieval.index import INDEX
 from rayrag.runtime.hardware import this_machine
 from rayrag.runtime.session import cluster_address, ray_session
@@ -8,6 +9,7 @@ from rayrag.simulation.scoring import score_run
 from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished, read_manifest
+from rayrag.study.likelihoods import score_likelihoods
 from rayrag.study.plan import as_configured
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import require_capacity, require_generators, require_retriever
@@ -39,9 +41,21 @@ def run(config: Config, out: Location) -> None:
             folder.write_manifest(finished=False)
             with ray_session(config.resources):
                 _advance(study, folder, identities)
-        metrics = score_run(folder.tables, study.questions, config.human_at)
-        (out / "metrics.csv").write_bytes(metrics.to_csv(index=False).encode())
-        folder.write_manifest(finished=True)
+        is_scored_anew = score_likelihoods(study, out)
+        outputs = ["metrics.csv", *([REPORT] if config.report else [])]
+        if is_scored_anew or not folder.is_finished or not all((out / name).is_file() for name in outputs):
+            _conclude(config, folder)
+
+
+def _conclude(config: Config, folder: RunFolder) -> None:
+    out = folder.location
+    delete_report(out)
+    (out / "metrics.csv").write_bytes(score_run(folder.tables, config.human_at).to_csv(index=False).encode())
+    folder.write_manifest(finished=True)
+    if config.report:
+        from rayrag.study.reporting import report  # matplotlib is slow to import
+
+        report([out], out)
 
 
 def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:

@@ -28,6 +28,10 @@ class RunFolder:
         self.tables = RunTables(folder)
         self._study = study
 
+    @property
+    def is_finished(self) -> bool:
+        return bool((read_manifest(self.location, RUN) or {}).get("finished"))
+
     def detector(self, arm: str) -> Location:
         return self.location / f"detectors/{arm}"
 
@@ -65,7 +69,8 @@ class RunFolder:
             is_finished(self.detector(arm), DETECTOR, identity)
 
     def write_inputs(self) -> None:
-        """config.yaml describes all that the folder holds, also arms and loops that this command leaves out."""
+        """config.yaml describes all that the folder holds, also arms and loops that this command leaves out.
+        When it changes, the run is unfinished until its metrics and report are written again."""
         config = self._study.config
         resolved = dataclasses.asdict(self._study.resolved())
         del resolved["stated_index"]
@@ -80,7 +85,10 @@ class RunFolder:
                 if detector["data"] and earlier["training"] != resolved["training"]:
                     detector["training"] = earlier["training"] | detector["training"]
         resolved["loops"] = max([config.loops, *committed.values()])
-        (self.location / "config.yaml").write_bytes(yaml.safe_dump(resolved, sort_keys=False).encode())
+        file, text = self.location / "config.yaml", yaml.safe_dump(resolved, sort_keys=False).encode()
+        if not file.is_file() or file.read_bytes() != text:
+            self.write_manifest(finished=False)
+            file.write_bytes(text)
         for name, generator in self._study.generators.items():
             if generator.config.watermark:
                 save_spec(self.location / f"watermarks/{name}.yaml", generator.config.watermark)
@@ -102,7 +110,7 @@ class RunFolder:
         markers = [marker for _, _, marker in self.tables.markers()]
         seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
         stages = {"index": self.location / "index"}
-        for kind in ("dense", "ivfpq", "index/dense", "index/ivfpq", "data", "detectors"):
+        for kind in ("dense", "ivfpq", "index/dense", "index/ivfpq", "data", "detectors", "likelihoods"):
             files = [file for file in (self.location / kind).files() if file.name == "manifest.json"]
             folders = [Location(file.uri.rpartition("/")[0]) for file in files]
             stages |= {f"{kind}/{folder.name}": folder for folder in folders}

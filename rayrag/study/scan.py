@@ -18,6 +18,7 @@ from rayrag.detection.detectors import PinnedDetector
 from rayrag.errors import UserError
 from rayrag.filtering.local import pin_for_use, version_of
 from rayrag.hashing import fingerprint
+from rayrag.report.files import delete_report
 from rayrag.runtime.session import ray_session
 from rayrag.scanning.ledger import Ledger
 from rayrag.scanning.reading import read_corpus
@@ -64,6 +65,7 @@ def scan(sources: Sequence[str], config: Config, out: Location) -> dict[str, Any
                     score_rows(files, wanted, pinned, config, ledger)
             for part in ("summary.json", "scores", *PARTS):
                 (out / part).delete()
+            delete_report(out)
             for number, table in enumerate(ledger.scores()):
                 (out / f"scores/{number:05}.parquet").write_table(table)
             skipped = passed_over(sources, files)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rayrag.metrics.answers import has_answer, matched_answers
+from rayrag.metrics.answers import answer_spans, has_answer, matched_answers
 from rayrag.metrics.detection import ranking_intervals, ranking_metrics
-from rayrag.metrics.intervals import bootstrap_ratio
+from rayrag.metrics.intervals import Ratio, bootstrap_ratio, paired_difference
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,17 @@ def test_the_resampled_auroc_centres_on_scikit_learns_and_whole_units_widen_its_
     assert (low + high) / 2 == pytest.approx(ranking_metrics(is_llm, scores)["auroc"], abs=0.005)
     repeated = ranking_intervals(*(np.repeat(column, 9) for column in (is_llm, scores, range(400))))["auroc"]
     assert repeated == pytest.approx([low, high])
+
+
+@pytest.mark.parametrize("changed", [3, 8])
+def test_a_paired_difference_has_the_p_of_the_exact_sign_test(changed):
+    one, other = (Ratio(np.array([side] * changed + [1] * 20), np.ones(changed + 20)) for side in (1, 0))
+    difference = paired_difference(one, other)
+    assert difference.low <= difference.value == pytest.approx(changed / (changed + 20))
+    assert difference.p == pytest.approx(2 / 2**changed, abs=0.02) and difference.is_significant == (changed == 8)
+
+
+def test_answers_are_located_where_they_are_matched():
+    text = "The Caf\xe9 de Flore, not cafeteria; CAFE\u0301!"
+    found = [text[start:end] for start, end in answer_spans(text, ["caf\xe9", "Caf\xe9 de Flore", "", "flo"])]
+    assert found == ["Caf\xe9 de Flore", "CAFE\u0301"]

@@ -71,7 +71,16 @@ def test_the_watermark_is_found_only_where_it_was_written(built, tmp_path):
     assert len(metrics) == 2 * (2 + 2 * 3)
     assert metrics.auroc[True, 0, "hdoc_doc"] > 0.95 > metrics.auroc[False, 0, "hdoc_doc"]
     assert metrics.recall[False, 0, "hdoc_doc"] == metrics.recall[True, 2, "hdoc_pp"] == 0
-    assert "wiki, llama, dipper, watermarked" in (tmp_path / "roc.svg").read_text()
+    assert "wiki, llama, dipper, marked" in (tmp_path / "roc.svg").read_text()
+
+    assert rayrag("report", built, tmp_path, "--out", out := tmp_path / "both") == 0
+    texts = pd.read_parquet(built / "texts.parquet")
+    similarities = pd.read_csv(out / "report/figures/similarity-1.csv").set_index("round").similarity
+    assert similarities[2] == pytest.approx(texts[texts["round"] == 2].similarity.mean())
+    examples = pd.read_csv(out / "report/tables/examples-1.csv")
+    assert examples.Text.tolist()[-2:] == ["dipper, round 1", "dipper, round 2"] and len(examples) == 6
+    before, after = metrics.auroc[True, 0, "hdoc_doc"], metrics.auroc[True, 2, "hdoc_pp"]
+    assert f"watermarked) took the AUROC from {before:.3f} to {after:.3f}" in (out / "report.html").read_text()
 
 
 @pytest.mark.long

@@ -43,6 +43,10 @@ def test_every_row_gets_the_apis_verdict_and_a_rescan_scores_only_the_changes(ra
     assert rayrag(*command, "quote=1") == 0
     assert _scored(log) == ["edited", "added"] and "001: we delve SECRET" in capsys.readouterr().out
     assert pd.read_parquet(out / "scores").id.tolist() == ["001", "000", "new"]
+    assert rayrag("report", out) == 0
+    assert all(words in (out / "report.html").read_text() for words in ("flagged 1 of 3 documents", "we delve SECRET"))
+    assert pd.read_csv(out / "report/figures/scores.csv")[["human", "llm"]].sum().tolist() == [2, 1]
+    assert rayrag(*command) == 0 and not any(b"SECRET" in file.read_bytes() for file in out.rglob("*.*"))
     assert rayrag(*command, "detector.threshold=0.9") == 2 and "threshold was 0.5" in capsys.readouterr().err
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import auc, roc_auc_score
 
 from tests.harness import STAND_INS, rayrag
 from tests.stand_ins import Detector
@@ -92,6 +92,9 @@ def test_a_run_is_evaluated_by_mode_and_loop(finished_run, wiki_passages, tmp_pa
         low, high = group["intervals"]["auroc"]
         assert low < group["auroc"] < high
     assert rayrag("evaluate", finished_run, "--detector", PLUGIN, "--out", tmp_path, "by=colour") == 2
+    assert rayrag("report", tmp_path) == 0
+    curve, table = (pd.read_csv(tmp_path / f"report/{name}.csv") for name in ("figures/roc", "tables/figures"))
+    assert auc(curve.fpr, curve.tpr) == pytest.approx(metrics["auroc"]) == table.set_index("texts").auroc["all"]
 
 
 @pytest.mark.long

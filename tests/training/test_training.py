@@ -1,7 +1,9 @@
 import json
+import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pandas as pd
 import psutil
@@ -15,6 +17,8 @@ from rayrag.corpus.questions import sample_questions
 from rayrag.detection.detectors import load_scorer, pin_detector
 from rayrag.detection.form_baseline import cross_validated_form_scores
 from rayrag.metrics.detection import ranking_metrics
+from rayrag.report.runs.detection import training_data
+from rayrag.storage.location import Location
 from rayrag.training.examples import read_examples
 from rayrag.training.recipe import Recipe
 from rayrag.training.synthesis import is_near_copy
@@ -65,6 +69,16 @@ def test_rad_is_round_2_of_a_growing_corpus_in_equal_shares(data, examples):
     )
     assert {example.passage_id for example in examples if example.is_llm} == set(second.passage_id)
     assert set(second.parents.explode()) & set(first.passage_id)
+
+
+def test_the_report_counts_the_training_data(data, examples, tmp_path):
+    shutil.copytree(data, tmp_path / "data/rad")
+    run = SimpleNamespace(folder=Location.of(tmp_path), loops={"a": 1}, config={"detectors": {"a": {"data": "rad-2"}}})
+    counted = training_data(run).values.set_index("kind")
+    trained = [example for example in examples if example.split == "train"]
+    words = [len(example.text.split()) for example in trained if example.mode == "qcr"]
+    assert [counted.texts["QCR"], counted.mean_words["QCR"]] == pytest.approx([len(words), sum(words) / len(words)])
+    assert counted.texts.sum() == len(trained)
 
 
 def test_mixed_data_has_both_rounds_and_every_generator_and_temperature(study, tmp_path):

@@ -26,15 +26,17 @@ generators:
     max_new_tokens: 104
 judge:
   generator: smol-360m
+likelihoods:
+  gpt2: {model: openai-community/gpt2}
 
 detectors:
   ots:
     dtype: bfloat16
   # The paper's recipe. `mixed` has the default, guarded one.
   ft:
-    training: {recipe: plain, use_question: true, target_fpr: null}
+    training: {recipe: plain, use_question: true, target_fpr: null, epochs: 1}
   rad:
-    training: {recipe: plain, use_question: true, target_fpr: null}
+    training: {recipe: plain, use_question: true, target_fpr: null, epochs: 1}
 synthesis:
   generator: smol-135m
   # With the loop's one temperature, `rad` and `mixed` learn from the same generations.

@@ -1,0 +1,62 @@
+"""A table as CSV, Markdown and LaTeX, in each of which text stays text."""
+
+import re
+
+import pandas as pd
+
+from rayrag.report.parts import Table
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKUP = re.compile(r"[\\`*_<>|&~$]|(?<=\])[(\[]")
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}  # after a row's end, these would be its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+_TEXT_COLUMN = 40
+
+
+def as_csv(values: pd.DataFrame) -> str:
+    """A spreadsheet would run a text that starts like a formula, so that gets an apostrophe before it."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell != "-" and _FORMULA.match(cell) else cell
+
+    return str(values.map(inert).rename(columns=inert).to_csv(index=False))
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(text: str) -> str:
+        return _MARKUP.sub(r"\\\g<0>", _one_line(text))
+
+    header, *rows = ([escaped(cell) for cell in row] for row in table.rows)
+    rule = [":--" if at < table.names else "--:" for at in range(len(header))]
+    lines = (f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+    return "\n".join([f"**{escaped(table.title)}**", "", *lines, "", escaped(table.note)]).strip() + "\n"
+
+
+def as_latex(table: Table) -> str:
+    """It needs the booktabs package."""
+
+    def escaped(text: str) -> str:
+        return _one_line(text).translate(_LATEX)
+
+    def cell(text: str, column: str) -> str:
+        if column == "r" and "\n" in text:
+            return r"\shortstack[r]{" + r" \\ \scriptsize ".join(map(escaped, text.split("\n"))) + "}"
+        return escaped(text)
+
+    is_long = [max(map(len, column)) > _TEXT_COLUMN for column in zip(*table.rows, strict=True)]
+    paragraph = f"p{{{0.6 / max(1, sum(is_long[: table.names])):.2f}\\linewidth}}"
+    columns = ["r" if at >= table.names else paragraph if long else "l" for at, long in enumerate(is_long)]
+    header, *rows = (" & ".join(map(cell, row, columns)) + r" \\" for row in table.rows)
+    body = [rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    caption = escaped(f"{table.title}. {table.note}")
+    return "\n".join(
+        [r"\begin{table*}", r"\centering\small", *body, r"\end{tabular}", rf"\caption{{{caption}}}", "\\end{table*}\n"]
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
