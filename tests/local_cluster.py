@@ -19,7 +19,7 @@ import psutil
 from tests.harness import start_rayrag, wait_until
 
 _IS_ROOT = os.geteuid() == 0
-_UNSHARE = ["unshare", "--net", *([] if _IS_ROOT else ["--map-root-user"])]
+UNSHARE = ["unshare", "--net", *([] if _IS_ROOT else ["--map-root-user"])]
 _GET = """import os, sys, urllib.request as web
 request = web.Request(sys.argv[1], headers={"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"})
 sys.stdout.buffer.write(web.urlopen(request).read())"""
@@ -27,7 +27,7 @@ sys.stdout.buffer.write(web.urlopen(request).read())"""
 
 def can_isolate():
     tools = all(map(shutil.which, ("ip", "unshare", "nsenter")))
-    return tools and not subprocess.run([*_UNSHARE, "true"], check=False).returncode
+    return tools and not subprocess.run([*UNSHARE, "true"], check=False).returncode
 
 
 def free_port():
@@ -114,7 +114,7 @@ class LocalCluster:
 
 @contextmanager
 def local_cluster():
-    holder = [*_UNSHARE, "sh", "-c", "ip link set lo up && echo up && cat"]
+    holder = [*UNSHARE, "sh", "-c", "ip link set lo up && echo up && cat"]
     with (
         # Short, as the path of a Unix socket may have 107 bytes.
         tempfile.TemporaryDirectory(prefix="rr", dir="/tmp", ignore_cleanup_errors=True) as home,

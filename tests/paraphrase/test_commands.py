@@ -73,7 +73,8 @@ def test_the_watermark_is_found_only_where_it_was_written(built, tmp_path):
     assert metrics.recall[False, 0, "hdoc_doc"] == metrics.recall[True, 2, "hdoc_pp"] == 0
     assert "wiki, llama, dipper, marked" in (tmp_path / "roc.svg").read_text()
 
-    assert rayrag("report", built, tmp_path, "--out", out := tmp_path / "both") == 0
+    out = tmp_path / "both"
+    assert rayrag("report", built, tmp_path, "--out", out) == 0
     texts = pd.read_parquet(built / "texts.parquet")
     similarities = pd.read_csv(out / "report/figures/similarity-1.csv").set_index("round").similarity
     assert similarities[2] == pytest.approx(texts[texts["round"] == 2].similarity.mean())

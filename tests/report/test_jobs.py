@@ -12,12 +12,14 @@ JOBS = Path(__file__).parents[2] / "jobs"
 EXPERIMENTS = sorted(file.stem for pattern in ("table-*", "figure-*") for file in JOBS.glob(pattern))
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_an_experiment_has_the_papers_scale_or_that_of_another_base(name):
-    full, small = (load_config(str(JOBS / f"{name}.yaml"), settings) for settings in ([], ["extends=demo"]))
-    assert (full.corpus, full.generators) == (load_config("paper").corpus, load_config("paper").generators)
-    assert (small.corpus, small.generators) == (load_config("demo").corpus, load_config("demo").generators)
-    assert (small.arms, small.generation.modes) == (full.arms, full.generation.modes)
+def test_an_experiment_has_the_papers_scale_or_that_of_another_base():
+    paper, demo = map(load_config, ("paper", "demo"))
+    for name in EXPERIMENTS:
+        full, small = (load_config(str(JOBS / f"{name}.yaml"), settings) for settings in ([], ["extends=demo"]))
+        assert (full.corpus, full.generators) == (paper.corpus, paper.generators)
+        assert (small.corpus, small.generators) == (demo.corpus, demo.generators)
+        assert (small.arms, small.generation.modes) == (full.arms, full.generation.modes)
+    assert len(EXPERIMENTS) == 10
 
 
 @pytest.mark.long

@@ -19,6 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rayrag.config.loading import load_config
 from tests.harness import STAND_INS, rayrag
+from tests.local_cluster import UNSHARE, can_isolate
 
 pytestmark = pytest.mark.filterwarnings("ignore:\\s*The hypothesis contains 0 counts")
 
@@ -247,17 +248,19 @@ def test_a_mistake_is_named_and_costs_no_report(run, capsys, words, cause):
     assert cause in capsys.readouterr().err and (run / "report.html").exists()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.skipif(not (shutil.which("chromium") and can_isolate()), reason="needs chromium and a network namespace")
 def test_the_page_works_alone_in_a_browser(run, tmp_path):
     file = shutil.copy(run / "report.html", tmp_path)
-    flags = ["--disable-gpu", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    browser = tmp_path / "browser"  # without a network, as Chromium itself looks for one
+    browser.write_text(f'#!/bin/sh\nexec {" ".join(UNSHARE)} chromium --disable-gpu "$@"\n')
+    browser.chmod(0o755)
     with sync_playwright() as browsers:
-        page = browsers.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+        page = browsers.chromium.launch(executable_path=browser).new_page()
         complaints, requests = [], []
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("request", lambda request: requests.append(request.url))
-        page.goto(f"file://{os.fspath(file)}")
+        page.goto(f"file://{file}")
         assert HOSTILE in page.inner_text(".notice")
 
         page.select_option("#follow select", index=2)
