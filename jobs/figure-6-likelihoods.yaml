@@ -3,5 +3,5 @@ extends: paper
 arms: [none]
 answer_loops: []
 likelihoods:
-  opt: {model: facebook/opt-1.3b}
+  opt: {model: facebook/opt-1.3b, allow_pickle: true}
   qwen3: {model: Qwen/Qwen3-8B}

@@ -2,4 +2,4 @@
 extends: paper
 arms: [ft, rad]
 answer_loops: []
-retriever: {model: facebook/contriever-msmarco}
+retriever: {model: facebook/contriever-msmarco, allow_pickle: true}

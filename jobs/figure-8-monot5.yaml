@@ -2,8 +2,8 @@
 extends: paper
 arms: [ft, rad]
 answer_loops: []
-retriever: {model: facebook/contriever-msmarco}
-reranker: {model: castorini/monot5-3b-msmarco-10k}
+retriever: {model: facebook/contriever-msmarco, allow_pickle: true}
+reranker: {model: castorini/monot5-3b-msmarco-10k, allow_pickle: true}
 resources:
   models:
     reranker: {billions: 2.85}

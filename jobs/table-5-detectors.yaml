@@ -5,5 +5,5 @@ answer_loops: [-1]
 detectors:
   ft-mpu: {data: ft, training: {loss: mpu, use_question: false}}
   rad-mpu: {data: rad, training: {loss: mpu, use_question: false}}
-  ft-fast: {data: ft, kind: fast-detectgpt, model: facebook/opt-1.3b, training: {use_question: false}}
-  rad-fast: {data: rad, kind: fast-detectgpt, model: facebook/opt-1.3b, training: {use_question: false}}
+  ft-fast: {data: ft, kind: fast-detectgpt, model: facebook/opt-1.3b, allow_pickle: true, training: {use_question: false}}
+  rad-fast: {data: rad, kind: fast-detectgpt, model: facebook/opt-1.3b, allow_pickle: true, training: {use_question: false}}

@@ -15,5 +15,9 @@ class StageError(RayragError):
     """A stage cannot go on. Finished work is kept."""
 
 
+class DamagedError(StageError):
+    """A stored file does not parse."""
+
+
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

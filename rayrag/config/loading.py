@@ -132,7 +132,7 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
             tree[parent] = {"file": tree[parent]} if is_source else {}
         tree = tree[parent]
     if last in ("model", "base") and tree.get(last) not in (None, value) and "options" not in parents:
-        for stale in ("revision", "llm_label"):  # they spoke of the model that is being replaced
+        for stale in ("revision", "llm_label", "allow_pickle"):  # they spoke of the model that is being replaced
             tree.pop(stale, None)
     tree[last] = value
 

@@ -24,6 +24,7 @@ class ModelConfig:
     dtype: str = "auto"
     plugin: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    allow_pickle: bool = False
 
 
 @dataclass(frozen=True)
@@ -226,6 +227,7 @@ class SynthesisConfig:
 class TrainingConfig:
     base: str = "FacebookAI/roberta-base"
     revision: str | None = None
+    allow_pickle: bool = False
     llm_label: int | None = None
     recipe: str = "guarded"
     loss: str = "cross-entropy"

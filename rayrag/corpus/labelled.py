@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rayrag.config.schema import Columns
 from rayrag.corpus.files import TABLE_FORMATS, find_files
+from rayrag.corpus.records import whole_characters
 from rayrag.corpus.rows import Row, column_name, read_batches
 from rayrag.corpus.selection import Selection
 from rayrag.errors import UserError
@@ -92,7 +93,7 @@ def _paired(row: Row, name: str, file: str, kinds: dict[str, bool]) -> Iterator[
             # Some sets trim one human text to several lengths.
             document = fingerprint(source.split()[:20])[:16] if isinstance(source, str) else ""
             mine = facts | {"column": column} | ({"generator": generator} if is_llm else {})
-            text = (value or "").strip().encode(errors="replace").decode()
+            text = whole_characters((value or "").strip())
             identifier = name if len(present) == len(lists[column]) == 1 else f"{name}:{column}:{at + 1}"
             yield Labelled(identifier, text, is_llm, row.text(["question"]), document, mine)
 

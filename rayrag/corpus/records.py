@@ -61,3 +61,8 @@ def contents_of(passages: pa.Table, separator: str) -> pa.ChunkedArray:
     """The title, if there is one, and the text."""
     joined = pc.binary_join_element_wise(passages["title"], passages["text"], pa.scalar(separator, pa.large_string()))
     return pc.if_else(pc.equal(passages["title"], ""), passages["text"], joined)
+
+
+def whole_characters(text: str) -> str:
+    """JSON can hold half of a surrogate pair, as of a cut emoji, which neither UTF-8 nor a tokenizer takes."""
+    return text.encode(errors="replace").decode()

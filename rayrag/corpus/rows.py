@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from rayrag.corpus.files import MAX_CHARACTERS, MappedFile, bounded_lines, format_of, open_bytes
 from rayrag.corpus.json_objects import read_objects
+from rayrag.corpus.records import whole_characters
 from rayrag.errors import UserError
 from rayrag.storage.location import Location
 
@@ -43,8 +44,7 @@ class Row:
         value = self.get(names)
         if isinstance(value, list | dict | bytes):
             raise self.error(f"{names[0]} must be text, not a {type(value).__name__}")
-        # JSON can hold half of a surrogate pair, as of a cut emoji, which UTF-8 cannot.
-        return "" if value is None else str(value).strip().encode(errors="replace").decode()
+        return "" if value is None else whole_characters(str(value).strip())
 
     def require(self, names: Sequence[str]) -> None:
         if not any(name in self.cells for name in names):
@@ -260,6 +260,9 @@ def _find_header(
         if usable:
             delimiter = max(usable, key=lambda d: len(splits[d]))
             return number, delimiter, splits[delimiter]
-    if headerless and re.search(r'\t"?\[.*\]"?\s*$', next(line for line in head if line.strip())):
-        return 0, "\t", list(headerless)
+    first = next(line for line in head if line.strip())
+    for delimiter in _DELIMITERS if headerless else ():  # a spreadsheet saves it with its own
+        cells = [cell.strip() for cell in next(csv.reader([first], delimiter=delimiter)) if cell.strip()]
+        if len(cells) == len(headerless) and re.fullmatch(r"\[.*\]", cells[-1]):
+            return 0, delimiter, list(headerless)
     raise UserError(f"{file}: found no header line with a column named {' or '.join(key_names[:7])}. {_MAP_THEM}")

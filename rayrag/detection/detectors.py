@@ -144,6 +144,7 @@ def _scorer_of(key: str, config: DetectorConfig, folder: Location, record: dict[
     if not record["scorer"]:
         return pin_scorer(key, replace(config, max_tokens=record["max_tokens"]))
     settings = replace(DetectorConfig(**record["scorer"]["config"]), watermark=_specs(record["scorer"]["config"]))
+    settings = replace(settings, allow_pickle=config.allow_pickle)  # the user's word, and not the folder's
     model = pin_scorer(key, settings if config.dtype == "auto" else replace(settings, dtype=config.dtype))
     if model.identity | {"dtype": None} != record["scorer"]["identity"] | {"dtype": None}:
         raise UserError(

@@ -7,9 +7,10 @@ from typing import Any
 import httpx
 
 from rayrag.config.schema import ServeConfig
+from rayrag.corpus.records import whole_characters
 from rayrag.detection.policy import Decision
 from rayrag.errors import StageError
-from rayrag.filtering.local import require_texts, whole_characters
+from rayrag.filtering.local import require_texts
 
 _CHARACTERS_PER_REQUEST = 100_000
 _TEXTS_PER_REQUEST = 100

@@ -8,6 +8,7 @@ from dataclasses import replace
 from cachetools import LRUCache
 
 from rayrag.config.schema import DetectorConfig
+from rayrag.corpus.records import whole_characters
 from rayrag.detection.calibration import RAW_WINDOW_WORDS
 from rayrag.detection.detectors import PinnedDetector, load_scorer, pin_detector
 from rayrag.detection.policy import ABSTAIN, Decision
@@ -89,11 +90,6 @@ def require_texts(texts: Sequence[str]) -> list[str]:
     if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
         raise TypeError("give a list of strings")
     return list(texts)
-
-
-def whole_characters(text: str) -> str:
-    """JSON can hold half of a surrogate pair, as of a cut emoji, which no tokenizer takes."""
-    return text.encode(errors="replace").decode()
 
 
 def _unscored(text: str) -> Decision | None:

@@ -1,6 +1,5 @@
 """From a generator's settings to the generator."""
 
-import json
 from dataclasses import replace
 from typing import cast
 
@@ -8,7 +7,7 @@ from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import UserError
 from rayrag.generation.protocol import Generator
 from rayrag.hashing import fingerprint
-from rayrag.models.checkpoint import model_folder
+from rayrag.models.checkpoint import model_settings
 from rayrag.models.pinning import Pinned, pin
 from rayrag.models.plugins import load_plugin
 from rayrag.watermark.spec import identity_of, pin_watermark
@@ -52,7 +51,7 @@ def load_generator(config: GeneratorConfig, gpus: int = 1, gpu_share: float = 0.
         from rayrag.generation.vllm_backend import VllmGenerator
 
         return VllmGenerator(config, gpus, gpu_share)
-    if json.loads((model_folder(config.model, config.revision) / "config.json").read_text()).get("is_encoder_decoder"):
+    if model_settings(config).get("is_encoder_decoder"):
         from rayrag.generation.seq2seq_backend import Seq2SeqGenerator
 
         return Seq2SeqGenerator(config)

@@ -1,16 +1,15 @@
 """A vLLM engine."""
 
 import dataclasses
-import json
 import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from rayrag.config.schema import GeneratorConfig
 from rayrag.generation.protocol import Request
-from rayrag.models.checkpoint import model_folder
+from rayrag.models.checkpoint import model_settings
+from rayrag.models.pickles import weights_folder
 
 _LONGEST = 4096
 
@@ -37,8 +36,8 @@ class VllmGenerator:
         }
         if config.watermark:
             defaults["logits_processors"] = ["rayrag.watermark.vllm_processor:WatermarkProcessor"]
-        folder = model_folder(config.model, config.revision)
-        self._engine = LLM(str(folder), **(defaults | {"max_model_len": _window(folder)} | options))
+        folder = weights_folder(config)
+        self._engine = LLM(str(folder), **(defaults | {"max_model_len": _window(config)} | options))
         self.usage: Counter[str] = Counter()
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
@@ -75,7 +74,7 @@ class VllmGenerator:
         )
 
 
-def _window(folder: Path) -> int:
+def _window(config: GeneratorConfig) -> int:
     """vLLM refuses a length that the model has no positions for."""
-    settings = json.loads((folder / "config.json").read_text())
+    settings = model_settings(config)
     return int(min(_LONGEST, settings.get("max_position_embeddings") or settings.get("n_positions") or _LONGEST))

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rayrag.config.schema import ModelConfig
 from rayrag.errors import StageError, UserError, first_line
 from rayrag.hashing import fingerprint
 from rayrag.storage.location import Location
@@ -80,6 +81,11 @@ def model_folder(model: str | None, revision: str | None, with_modules: bool = F
     if with_modules and not _has_layers(folder):
         _download(model, folder.name, allow_patterns=["*.json", "[0-9]_*/*"], ignore_patterns=["[!0-9]*/*"])
     return folder
+
+
+def model_settings(config: ModelConfig) -> dict[str, Any]:
+    """Its config.json."""
+    return dict(json.loads((model_folder(config.model, config.revision) / "config.json").read_bytes()))
 
 
 def tokenizer_folder(model: str | None, revision: str | None) -> Path:

@@ -6,7 +6,9 @@ import torch
 import transformers
 
 from rayrag.config.schema import ModelConfig
-from rayrag.models.checkpoint import model_folder, tokenizer_folder
+from rayrag.errors import UserError
+from rayrag.models.checkpoint import model_settings, tokenizer_folder
+from rayrag.models.pickles import weights_folder
 from rayrag.models.precision import cpu_dtype, gpu_dtype
 
 
@@ -19,14 +21,17 @@ def load_pretrained(
 ) -> tuple[Any, Any]:
     """The model, ready for inference, and its tokenizer. `tokenizer` names another model's, for one that has none."""
     transformers.logging.disable_progress_bar()
-    folder = model_folder(config.model, config.revision)
-    model = auto_class.from_pretrained(folder, dtype=torch_dtype(config.dtype), **options)
+    folder = weights_folder(config)
+    settings = model_settings(config)
+    if settings.get("auto_map") and settings.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise UserError(f"{config.model} needs code of its own, which rayrag does not run. Wrap it in a plugin")
+    model = auto_class.from_pretrained(folder, dtype=torch_dtype(config.dtype), trust_remote_code=False, **options)
     model = model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
     return model, load_tokenizer(tokenizer or str(folder), None)
 
 
 def load_tokenizer(model: str | None, revision: str | None) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(tokenizer_folder(model, revision))
+    return transformers.AutoTokenizer.from_pretrained(tokenizer_folder(model, revision), trust_remote_code=False)
 
 
 def torch_dtype(name: str) -> torch.dtype:

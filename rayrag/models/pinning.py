@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from rayrag.config.schema import ModelConfig
 from rayrag.models.checkpoint import Checkpoint, find_checkpoint
+from rayrag.models.pickles import check_weights
 from rayrag.models.plugins import find_plugin
 
 C = TypeVar("C", bound=ModelConfig, covariant=True)
@@ -27,6 +28,8 @@ def pin(key: str, config: M, *settings: str) -> Pinned[M]:
         return Pinned(replace(config, plugin=plugin), {"plugin": contents, "options": config.options})
     assert config.model is not None
     checkpoint = find_checkpoint(key, config.model, config.revision)
+    if not config.allow_pickle:
+        check_weights(key.removesuffix(".base"), checkpoint)
     identity = {"model": checkpoint.name, "revision": checkpoint.revision}
     identity |= {name: getattr(config, name) for name in ("dtype", "options", *settings)}
     return Pinned(replace(config, model=checkpoint.model, revision=checkpoint.revision), identity, checkpoint)

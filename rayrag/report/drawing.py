@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -47,7 +48,8 @@ def draw(picture: Picture, *formats: str, is_narrow: bool = False) -> list[bytes
     height, rows = 2.7 if is_narrow or columns > 2 else 3.3, math.ceil(len(picture.panels) / columns)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in an SVG, the browser finds a font
-        figure, keys = Figure(), {}
+        figure: Any = Figure()
+        keys: dict[str, Any] = {}
         for panel in picture.panels:
             axes = figure.add_axes((0, 0, 1, 1), title=_shortened(panel.title, width / columns - _LEFT))
             panel.draw(axes)
@@ -72,14 +74,22 @@ def curves(
     styles: Mapping[str, Mapping[str, Any]],
     unit: str = "%",
     limits: tuple[float | None, float | None] = (None, None),
+    key_colour: str | None = None,
 ) -> Panel:
-    """Shares by loop, in percent, with their intervals as bands."""
+    """Shares by loop, in percent. Their intervals are bands, unless so many lines share a colour that they would merge.
+
+    `key_colour` is for a legend in which the colour says nothing.
+    """
 
     def plot(axes: Any) -> None:
         for name, mine in rows.groupby(series, sort=False):
-            axes.plot(mine.loop, 100 * mine.value, label=name, clip_on=False, **styles[name])
-            axes.fill_between(mine.loop, 100 * mine.low, 100 * mine.high, color=styles[name]["color"], alpha=0.13, lw=0)
-        axes.set(xlabel="Loop", ylabel=unit, ylim=limits)
+            look = dict(styles[name])
+            axes.plot(mine.loop, 100 * mine.value, clip_on=False, **look)
+            # matplotlib leaves out a label that starts with an underscore.
+            axes.plot([], [], label=re.sub("^_", " _", name), **look | {"color": key_colour or look["color"]})
+            if not key_colour or rows[series].nunique() < 3:
+                axes.fill_between(mine.loop, 100 * mine.low, 100 * mine.high, color=look["color"], alpha=0.13, lw=0)
+        axes.set(xlabel="Loop", ylabel=unit, ylim=limits, xlim=(0.8, rows.loop.max() + 0.2))
         whole_numbers(axes)
 
     return Panel(title, plot)

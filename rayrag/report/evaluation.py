@@ -11,7 +11,7 @@ from rayrag.detection.card import figure, figure_rows
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import HUMAN_COLOUR, LLM_COLOUR
-from rayrag.report.terminal import detector_names
+from rayrag.report.terminal import detector_sentence
 from rayrag.storage.location import Location
 
 
@@ -25,7 +25,7 @@ def evaluation_parts(folder: Location) -> Iterator[Part]:
     lines = [f"The detector flagged {' and '.join(rates)}."] if rates else []
     if metrics["auroc"] is not None:
         lines.append(f"Its AUROC is {figure(metrics, 'auroc')}. Form alone gives {figure(metrics, 'form_only_auroc')}.")
-    yield Text([*lines, f"It is {detector_names(folder)}, and is {metrics['detector']}."], "lead")
+    yield Text([*lines, detector_sentence(folder, metrics["detector"])], "lead")
 
     scores = (folder / "scores/00000.parquet").read_table(["llm_score", "label"]).to_pandas().dropna()
     edges = np.histogram_bin_edges(scores.llm_score, 40)

@@ -9,8 +9,9 @@ import yaml
 
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import DASHES, HUMAN_COLOUR, LLM_COLOUR, MARKERS, shades
-from rayrag.report.terminal import aligned, detector_names
+from rayrag.report.terminal import aligned, detector_sentence
 from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
 
 _METRICS = {"auroc": "AUROC", "tpr_at_1_fpr": "TPR at 1% FPR", "accuracy": "Accuracy"}
 _NAMES = ("source", "generator", "paraphraser")
@@ -65,7 +66,9 @@ def dataset_parts(folder: Location) -> Iterator[Part]:
     yield Text([f"{texts.document.nunique():,} human pairs; {models}. {config['note'] or ''}"], "notice")
     means = texts.query("kind in ('pp', 'hpp')").groupby(["source", "paraphraser", "round"]).similarity.mean()
     means = means.reset_index()
-    panels = [Panel(source, partial(_similarity, mine)) for source, mine in means.groupby("source")]
+    panels = [
+        Panel(source, partial(_similarity, mine, means.similarity.min())) for source, mine in means.groupby("source")
+    ]
     note = f"The cosine between a text and its document, under {config['paraphrase']['encoder']}."
     yield Picture("similarity", "Similarity by round", panels, means, note, 3 + (len(panels) == 4))
     yield dataset_table(folder)
@@ -85,19 +88,28 @@ def evaluation_parts(folder: Location) -> Iterator[Part]:
     figures = _read(folder / "metrics.csv")
     means = figures.groupby(["watermarked", "paraphraser", "pairing", "round"], as_index=False).auroc.mean()
     means = means[means.pairing != "full"].sort_values("round")
-    lines, panels = [], []
+    lines, panels, rounds = [], [], figures["round"].max()
     for (watermarked, paraphraser), mine in means.groupby(["watermarked", "paraphraser"]):
         title, own = f"{paraphraser}{', watermarked' * watermarked}", mine[mine.pairing.str.startswith("hdoc")]
-        change = f"from {own.auroc.iloc[0]:.3f} to {own.auroc.iloc[-1]:.3f} in {own['round'].max()} round(s)"
-        lines.append(f"Paraphrasing ({title}) took the AUROC {change}.")
-        panels.append(Panel(title, partial(_decay, mine)))
-    yield Text(lines)
+        first, last = own.auroc.iloc[[0, -1]]
+        lines.append(
+            f"{title}: the mean AUROC is {first:.3f} before paraphrasing, and {last:.3f} after round {rounds}."
+        )
+        panels.append(Panel(title, partial(_decay, mine, means.auroc.min())))
+    yield Text([*lines, "Table 3 has intervals. A change that is smaller than they are may be chance."])
     sizes = f"{figures.n.min():,} to {figures.n.max():,} texts a pairing, of {', '.join(figures.source.unique())}"
-    yield Text([f"The detector is {detector_names(folder)}; {sizes}."], "notice")
+    yield Text([f"{detector_sentence(folder)} {sizes}."], "notice")
     note = "Means over sources and generators. Round 0 is the LLM's document itself."
     yield Picture("auroc", "AUROC by round", panels, means, note, 3 + (len(panels) == 4))
     yield table_3(folder)
     yield roc_picture(_read(folder / "roc.csv"))
+
+
+def training_parts(folder: Location) -> Iterator[Part]:
+    base, table = (folder / MANIFEST).read_json()["identity"]["training.base"], negatives_table(folder)
+    sizes = _read(folder / "metrics.csv").n
+    yield Text([f"Each detector is trained once from {base}, and tested on up to {sizes.max():,} texts."], "notice")
+    yield table
 
 
 def roc_picture(curves: pd.DataFrame) -> Picture:
@@ -120,23 +132,23 @@ def _roc(curves: pd.DataFrame, axes: Any) -> None:
     axes.set(xlabel="False-positive rate", ylabel="True-positive rate")
 
 
-def _similarity(means: pd.DataFrame, axes: Any) -> None:
+def _similarity(means: pd.DataFrame, lowest: float, axes: Any) -> None:
     for at, (paraphraser, mine) in enumerate(means.groupby("paraphraser")):
         if paraphraser:
             look = {"linestyle": DASHES[(at - 1) % len(DASHES)], "marker": MARKERS[at % len(MARKERS)]}
             axes.plot(mine["round"], mine.similarity, color=LLM_COLOUR, label=paraphraser, **look)
         else:
             axes.axhline(mine.similarity.iloc[0], color=HUMAN_COLOUR, linewidth=3, label="Human paraphrase")
-    axes.set(xlabel="Round", ylabel="Similarity", ylim=(None, 1), xticks=range(1, means["round"].max() + 1))
+    axes.set(xlabel="Round", ylabel="Similarity", ylim=(lowest - 0.05, 1), xticks=range(1, means["round"].max() + 1))
 
 
-def _decay(means: pd.DataFrame, axes: Any) -> None:
+def _decay(means: pd.DataFrame, lowest: float, axes: Any) -> None:
     for kind, dash in (("hdoc", "-o"), ("hpp", "--s")):
         mine = means[means.pairing.str.startswith(kind)]
         axes.plot(
             mine["round"], mine.auroc, dash, color=LLM_COLOUR, clip_on=False, label=f"Against {_KINDS[kind].lower()}s"
         )
-    axes.set(xlabel="Round", ylabel="AUROC", ylim=(min(0.5, means.auroc.min()), 1), xticks=means["round"].unique())
+    axes.set(xlabel="Round", ylabel="AUROC", ylim=(min(0.5, lowest - 0.02), 1), xticks=means["round"].unique())
 
 
 def _read(file: Location) -> pd.DataFrame:

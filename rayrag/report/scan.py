@@ -9,7 +9,7 @@ import pandas as pd
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import HUMAN_COLOUR, LLM_COLOUR
-from rayrag.report.terminal import aligned, detector_names
+from rayrag.report.terminal import aligned, detector_sentence
 from rayrag.storage.location import Location
 
 _SHOWN_GROUPS = 20
@@ -36,7 +36,7 @@ def scan_parts(folder: Location) -> Iterator[Part]:
     lines = ["The detector flagged {flagged:,} of {documents:,} documents, or {flagged_share:.1%}.".format(**summary)]
     if (expected := summary["expected_from_false_positives"]) is not None:
         lines.append(f"If people had written them all, it would flag about {expected:.1%}.")
-    yield Text([*lines, f"It is {detector_names(folder)}, and is {summary['detector']}."], "lead")
+    yield Text([*lines, detector_sentence(folder, summary["detector"])], "lead")
     yield Text(list(_remarks(summary)), "notice")
     yield _scores(folder)
     yield _groups(summary, None)

@@ -28,7 +28,7 @@ def as_csv(values: pd.DataFrame) -> str:
 
 def as_markdown(table: Table) -> str:
     def escaped(text: str) -> str:
-        return _MARKUP.sub(r"\\\g<0>", _one_line(text))
+        return "<br>".join(_MARKUP.sub(r"\\\g<0>", _one_line(line)) for line in text.split("\n"))
 
     header, *rows = ([escaped(cell) for cell in row] for row in table.rows)
     rule = [":--" if at < table.names else "--:" for at in range(len(header))]
@@ -37,25 +37,23 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """It needs the booktabs package."""
-
     def escaped(text: str) -> str:
         return _one_line(text).translate(_LATEX)
 
     def cell(text: str, column: str) -> str:
-        if column == "r" and "\n" in text:
-            return r"\shortstack[r]{" + r" \\ \scriptsize ".join(map(escaped, text.split("\n"))) + "}"
-        return escaped(text)
+        if column != "r":
+            return escaped(text)
+        first, *remark = (re.sub(r"(?<![\w])-(?=\d)", "$-$", escaped(line)) for line in text.split("\n", 1))
+        return rf"\shortstack[r]{{{first} \\ \scriptsize {remark[0]}}}" if remark else first
 
     is_long = [max(map(len, column)) > _TEXT_COLUMN for column in zip(*table.rows, strict=True)]
     paragraph = f"p{{{0.6 / max(1, sum(is_long[: table.names])):.2f}\\linewidth}}"
     columns = ["r" if at >= table.names else paragraph if long else "l" for at, long in enumerate(is_long)]
     header, *rows = (" & ".join(map(cell, row, columns)) + r" \\" for row in table.rows)
     body = [rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    caption = escaped(f"{table.title}. {table.note}")
-    return "\n".join(
-        [r"\begin{table*}", r"\centering\small", *body, r"\end{tabular}", rf"\caption{{{caption}}}", "\\end{table*}\n"]
-    )
+    caption = [rf"\caption{{{escaped(f'{table.title}. {table.note}')}}}", rf"\label{{tab:{table.name}}}"]
+    start = ["% Needs booktabs, and LuaLaTeX or XeLaTeX for text that is not Latin.", r"\begin{table*}"]
+    return "\n".join([*start, r"\centering\small", *body, r"\end{tabular}", *caption, "\\end{table*}\n"])
 
 
 def _one_line(text: str) -> str:

@@ -24,6 +24,7 @@ _COLUMNS = {
     "abstained": "Abstained",
 }
 METRIC_NAMES = _COLUMNS | {"fpr_answer": "FPR on passages with the answer"}
+_SEE = ". See"
 _PAPER_LOOPS = (1, 2, 5, 10)
 _SET_ASIDE = {"empty": "empty", "refusal": "refusals", "no_context": "not written for lack of context"}
 
@@ -67,17 +68,12 @@ def evaluation_summary(metrics: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def detector_names(folder: Location) -> str:
-    """The models that a folder's scores came from."""
-    identity = (folder / MANIFEST).read_json()["identity"]
-    kinds = {"plugin": "a plug-in", "watermark": "a watermark test"}
-    names = (
-        value if key == "model" else kinds.get(key)
-        for name, value in identity.items()
-        for key in [name.rpartition(".")[2]]
-        if value
-    )
-    return " and ".join(dict.fromkeys(filter(None, names)))
+def detector_sentence(folder: Location, status: str = "") -> str:
+    """Names the models that a folder's scores came from."""
+    identity = {key.rpartition(".")[2]: value for key, value in (folder / MANIFEST).read_json()["identity"].items()}
+    model = "one from a folder" if identity.get("model") == "folder" else identity.get("model")
+    names = [model, identity.get("plugin") and "a plug-in", identity.get("watermark") and "a watermark test"]
+    return f"The detector is {' with '.join(filter(None, names))}{status and f' ({status.partition(_SEE)[0]})'}."
 
 
 def shown_loops(loops: Sequence[int]) -> list[int]:

@@ -1,11 +1,10 @@
 """From a reranker's settings to the reranker."""
 
-import json
 from typing import Any, cast
 
 from rayrag.config.schema import RerankerConfig
 from rayrag.errors import UserError
-from rayrag.models.checkpoint import model_folder
+from rayrag.models.checkpoint import model_settings
 from rayrag.models.pinning import Pinned, pin
 from rayrag.models.plugins import load_plugin
 from rayrag.retrieval.protocols import Reranker
@@ -27,8 +26,7 @@ def load_reranker(config: RerankerConfig) -> Reranker:
     from rayrag.retrieval.cross_encoder import CrossEncoder
     from rayrag.retrieval.monot5 import MonoT5
 
-    settings = json.loads((model_folder(config.model, config.revision) / "config.json").read_text())
-    return MonoT5(config) if _is_monot5(settings) else CrossEncoder(config)
+    return MonoT5(config) if _is_monot5(model_settings(config)) else CrossEncoder(config)
 
 
 def _is_monot5(settings: dict[str, Any]) -> bool:

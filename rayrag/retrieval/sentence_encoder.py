@@ -9,8 +9,8 @@ from sentence_transformers.sentence_transformer.modules import Pooling, Transfor
 
 from rayrag.config.schema import RetrieverConfig
 from rayrag.errors import UserError
-from rayrag.models.checkpoint import model_folder
 from rayrag.models.loading import torch_dtype
+from rayrag.models.pickles import weights_folder
 from rayrag.storage.arrays import Array
 
 _BATCH_SIZES = {"cpu": 16, "cuda": 256}
@@ -19,7 +19,7 @@ _BATCH_SIZES = {"cpu": 16, "cuda": 256}
 class SentenceEncoder:
     def __init__(self, config: RetrieverConfig) -> None:
         transformers.logging.disable_progress_bar()
-        folder = str(model_folder(config.model, config.revision, with_modules=not config.pooling))
+        folder = str(weights_folder(config, with_modules=not config.pooling))
         device = "cuda" if torch.cuda.is_available() else "cpu"
         loading = {"model_kwargs": {"dtype": torch_dtype(config.dtype)}}
         if config.pooling:

@@ -3,8 +3,6 @@
 import itertools
 import json
 import sqlite3
-import time
-import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +13,7 @@ from rayrag.detection.policy import ABSTAIN, LLM
 from rayrag.errors import StageError
 from rayrag.storage.arrays import Array
 from rayrag.storage.location import Location
+from rayrag.storage.work_store import read_parts, write_part
 
 _DECISION = [
     ("llm_score", pa.float64()),
@@ -39,11 +38,8 @@ class Ledger:
             CREATE TABLE rows (row INTEGER PRIMARY KEY, id TEXT, key BLOB{groups});
             CREATE TABLE verdicts (key BLOB PRIMARY KEY, llm_score, verdict, reason, spans) WITHOUT ROWID;"""
         )
-        for part in work.files():
-            try:
-                self._note(part.read_table())
-            except pa.ArrowInvalid:
-                raise StageError(f"{part} is damaged. Delete it, and its work will be redone") from None
+        for verdicts in read_parts(work):
+            self._note(verdicts)
 
     def add_rows(self, *columns: Sequence[Any]) -> None:
         """Positions from 1, ids, keys, and each column to break down by."""
@@ -58,7 +54,7 @@ class Ledger:
         return wanted
 
     def commit(self, verdicts: pa.Table) -> None:
-        (self._work / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(verdicts)
+        write_part(self._work, verdicts)
         self._note(verdicts)
 
     def scores(self) -> Iterator[pa.Table]:

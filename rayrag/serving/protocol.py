@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from rayrag.filtering.local import whole_characters
+from rayrag.corpus.records import whole_characters
 
 Text = Annotated[str, BeforeValidator(lambda value: whole_characters(value) if isinstance(value, str) else value)]
 TopN = Annotated[int | None, Field(ge=1, le=1 << 30, description="All by default.")]

@@ -1,5 +1,6 @@
 """A file or folder on a local disk, on a shared file system or in S3."""
 
+import errno
 import importlib.util
 import json
 import os
@@ -18,7 +19,7 @@ import pyarrow.parquet as pq
 import xxhash
 from pyarrow import fs
 
-from rayrag.errors import UserError
+from rayrag.errors import DamagedError, StageError, UserError, first_line
 
 _CHUNK_BYTES = 1 << 23
 
@@ -93,11 +94,19 @@ class Location:
             return bytes(file.read())
 
     def read_json(self) -> Any:
-        return json.loads(self.read_bytes())
+        try:
+            return json.loads(self.read_bytes())
+        except ValueError as error:
+            raise DamagedError(f"{self} is damaged ({first_line(error):.80})") from None
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
         with self.open() as file:
-            return pq.ParquetFile(file).read(columns)
+            try:
+                return pq.ParquetFile(file).read(columns)
+            except (pa.ArrowInvalid, OSError) as error:
+                if self.is_remote and isinstance(error, OSError):  # more likely the network's fault
+                    raise
+                raise DamagedError(f"{self} is damaged ({first_line(error):.80})") from None
 
     def content_hash(self) -> str:
         state = xxhash.xxh3_128()
@@ -117,6 +126,12 @@ class Location:
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
             partial.replace(target)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise StageError(
+                f"the disk is full, so {self} was not written. Make room, and run the command again"
+            ) from None
         finally:
             partial.unlink(missing_ok=True)
 

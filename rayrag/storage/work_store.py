@@ -3,12 +3,12 @@
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from rayrag.errors import StageError
+from rayrag.errors import DamagedError
 from rayrag.storage.location import Location
 
 
@@ -30,17 +30,26 @@ class WorkStore:
         lasting = {key: json.dumps(value) for key, value in new.items() if keep_empty or value != ""}
         if lasting:
             table = pa.table({"key": pa.array(lasting, pa.binary(16)), "value": list(lasting.values())})
-            (self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(table)
+            write_part(self._folder, table)
         self.values.update(new)
+
+
+def write_part(folder: Location, table: pa.Table) -> None:
+    """Names sort by time."""
+    (folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet").write_table(table)
+
+
+def read_parts(folder: Location) -> Iterator[pa.Table]:
+    for part in folder.files():
+        try:
+            yield part.read_table()
+        except DamagedError:
+            raise DamagedError(f"{part} is damaged. Delete it, and its work will be redone") from None
 
 
 def _read(folders: Sequence[Location]) -> dict[bytes, Any]:
     values: dict[bytes, Any] = {}
-    for part in (part for folder in folders for part in folder.files()):
-        try:
-            table = part.read_table()
-        except pa.ArrowInvalid:
-            raise StageError(f"{part} is damaged. Delete it, and its work will be redone") from None
+    for table in (table for folder in folders for table in read_parts(folder)):
         for key, value in zip(table["key"].to_pylist(), table["value"].to_pylist(), strict=True):
             values.setdefault(key, json.loads(value))
     return values

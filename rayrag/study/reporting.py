@@ -1,5 +1,6 @@
 """`rayrag report`: stored results as a page, figures and tables."""
 
+import itertools
 import logging
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
@@ -9,13 +10,13 @@ from typing import Any
 
 from rayrag.errors import UserError
 from rayrag.report import evaluation, paraphrase, scan
-from rayrag.report.files import delete_report
+from rayrag.report.files import replace_report
 from rayrag.report.parts import Part, Picture, Report, Table
+from rayrag.report.rendering import render
 from rayrag.report.runs import outline
 from rayrag.report.runs.experiment import experiments_of
-from rayrag.report.runs.rankings import write_rankings
+from rayrag.report.runs.rankings import rankings
 from rayrag.report.runs.stored import StoredRun
-from rayrag.report.writing import write_report
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, read_manifest, write_manifest
 
@@ -27,7 +28,7 @@ _OTHERS: dict[str, tuple[str, Callable[[Location], Iterable[Part]]]] = {
     "scan": ("A scan for LLM-written text", scan.scan_parts),
     "paraphrases": ("Paraphrases", paraphrase.dataset_parts),
     "paraphrase evaluation": ("Detection under paraphrase", paraphrase.evaluation_parts),
-    "paraphrase training": ("Human paraphrases in training", lambda folder: [paraphrase.negatives_table(folder)]),
+    "paraphrase training": ("Human paraphrases in training", paraphrase.training_parts),
 }
 
 
@@ -42,15 +43,13 @@ def report(folders: Sequence[Location], out: Location, followed: Sequence[str] =
         raise UserError("--question is for the report of one run, or of its seeds")
     is_beside = list(folders) == [out]
     with nullcontext() if is_beside else claim(out, _REPORT):
-        log.info("report: reading the results")
+        log.info("report: drawing the stored results")
         if runs:
             contents = outline.of_several(experiments) if experiments[1:] else outline.of_one(experiments[0], followed)
         else:
             contents = _of_others(folders, manifests)
-        delete_report(out)
-        if len(runs) == 1:
-            write_rankings(runs[0], out)
-        write_report(contents, out)
+        files = render(contents)
+        replace_report(out, itertools.chain(rankings(runs[0]) if len(runs) == 1 else (), files.items()))
         if not is_beside:
             write_manifest(out, _REPORT, {"folders": list(map(str, folders))}, finished=True)
 

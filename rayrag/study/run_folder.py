@@ -39,7 +39,8 @@ class RunFolder:
         return self.location / f"data/{self._study.detector_identity(arm)['synthesis.data']}"
 
     def trained_detector(self, arm: str) -> PinnedDetector:
-        pinned = pin_detector(f"detectors.{arm}", DetectorConfig(model=str(self.detector(arm))))
+        allow_pickle = self._study.config.detectors[arm].allow_pickle
+        pinned = pin_detector(f"detectors.{arm}", DetectorConfig(str(self.detector(arm)), allow_pickle=allow_pickle))
         used = self.tables.marker(arm, 1)["identity"]["arm"]["weights"] if arm in self.tables.committed() else None
         if used not in (None, pinned.model.config.revision):
             raise UserError(f"{self.detector(arm)} is not the detector that the finished loops of {arm} used")

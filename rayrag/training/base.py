@@ -18,7 +18,9 @@ def pin_base(config: TrainingConfig, detector: DetectorConfig | None = None) -> 
     """
     if detector and detector.kind != "classifier":
         return pin_scorer("detector", replace(detector, data=None, training={}))
-    pinned = pin("training.base", DetectorConfig(model=config.base, revision=config.revision))
+    pinned = pin(
+        "training.base", DetectorConfig(model=config.base, revision=config.revision, allow_pickle=config.allow_pickle)
+    )
     checkpoint = pinned.checkpoint
     assert checkpoint is not None
     if checkpoint.is_generator:
@@ -37,4 +39,5 @@ def training_identity(training: TrainingConfig, base: Pinned[DetectorConfig], co
     calibration = {
         f"calibration.{key}": getattr(config.calibration, key) for key in ("min_words", "set_aside", "window_words")
     }
-    return flatten("training", training) | pinned | calibration | {"seed": config.seed}
+    settings = {key: value for key, value in flatten("training", training).items() if key != "training.allow_pickle"}
+    return settings | pinned | calibration | {"seed": config.seed}

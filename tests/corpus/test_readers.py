@@ -103,6 +103,8 @@ def test_wikitext_becomes_plain_prose():
         ("q.jsonl", '{"question":"When?","answer":[1984,"NA"]}'),
         ("q.jsonl", '{"question":"When?","answer":{"value":"1984","aliases":["1984","NA"]}}'),
         ("q.csv", "When?\t['1984', 'NA']\r\n"),
+        ("q.csv", "When?;['1984', 'NA'];\r\n"),
+        ("q.csv", "When?,\"['1984', 'NA']\"\n"),
         ("q.csv", 'Question,Golden Answers\nWhen?,"[""1984"", ""NA""]"\n'),
     ],
 )
@@ -127,6 +129,9 @@ def test_each_demo_answer_occurs_in_the_corpus(wiki_passages):
 
 def test_public_files_have_their_published_row_counts(public_data):
     assert sum(1 for _ in read_documents([Location.of(public_data / "wiki-qa/passages.tsv.xz")])) == 20883
+    for name, count in (("dpr/psgs.tsv", 100), ("flashrag/corpus.jsonl", 100), ("pyserini/docs.jsonl", 50)):
+        documents = list(read_documents([Location.of(public_data / "formats" / name)]))
+        assert len(documents) == count and all(d.title and '""' not in d.text and d.title[0] != '"' for d in documents)
     assert len(read_questions(str(public_data / "questions/nq-dev.qa.csv.xz"))) == 7929
     assert len(read_questions(str(public_data / "sos/tqa-test-sample-200.jsonl"))) == 200
 
@@ -137,6 +142,14 @@ def test_public_files_have_their_published_row_counts(public_data):
         ("formats/squad/squad.json", 20, 135),
         ("squad/xquad.en.json.xz", 240, 1190),
         ("formats/beir", 148, 20),
+        ("formats/dpr/nq-test.qa.csv", None, 50),
+        ("formats/flashrag/test.jsonl", None, 14),
+        ("questions/NQ-open.dev.jsonl.xz", None, 3258),
+        ("questions/trivia-test.qa.csv.xz", None, 10203),
+        ("questions/webq-test.jsonl.xz", None, 1857),
+        ("questions/webq-train.jsonl.xz", None, 3390),
+        ("questions/popqa-test.jsonl.xz", None, 12875),
+        ("squad/squad-du-test-v1.1.json.xz", 2430, 11877),
         ("formats/retrieval-results/nq-open-oracle.jsonl", 30, 30),
         ("formats/triviaqa/triviaqa_sample.json", None, 1),
         ("formats/webquestions/test.json", None, 50),

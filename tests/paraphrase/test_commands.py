@@ -81,7 +81,10 @@ def test_the_watermark_is_found_only_where_it_was_written(built, tmp_path):
     examples = pd.read_csv(out / "report/tables/examples-1.csv")
     assert examples.Text.tolist()[-2:] == ["dipper, round 1", "dipper, round 2"] and len(examples) == 6
     before, after = metrics.auroc[True, 0, "hdoc_doc"], metrics.auroc[True, 2, "hdoc_pp"]
-    assert f"watermarked) took the AUROC from {before:.3f} to {after:.3f}" in (out / "report.html").read_text()
+    assert (
+        f"watermarked: the mean AUROC is {before:.3f} before paraphrasing, and {after:.3f}"
+        in (out / "report.html").read_text()
+    )
 
 
 @pytest.mark.long

@@ -1,7 +1,6 @@
 """Each figure of a run's report, worked out again from the Parquet rows in plain Python."""
 
 import json
-import os
 import re
 import shutil
 from collections import defaultdict
@@ -169,8 +168,7 @@ def test_likelihoods_are_the_models_own(run, tiny_models):
     for row in written:
         if row["loop"] != 2:
             groups.setdefault(f"Written in loop {row['loop']}", set()).add(row["passage_id"])
-        if row["passage_id"] in groups["Retrieved in loop 3"]:
-            groups.setdefault(row["mode"].upper(), set()).add(row["passage_id"])
+        groups.setdefault(row["mode"].upper(), set()).add(row["passage_id"])
     expected = {label: mean(scores[name]["log_likelihood"] for name in names) for label, names in groups.items()}
     assert {row["group"]: row["value"] for row in reported(run, "likelihood-means-tiny")} == pytest.approx(expected)
 
@@ -196,17 +194,18 @@ def test_passages_stay_text_in_tables(run):
     assert example.startswith(f"'{HOSTILE}")
     latex, markdown = ((run / f"report/tables/examples.{suffix}").read_text() for suffix in ("tex", "md"))
     assert r"\textbackslash{}input\{x\} 50\% \& \textbar{}" in latex and r"\input" not in latex
-    assert r"\<img" in markdown and {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines()} == {0, 4}
+    assert r"\<img" in markdown and {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines()} == {0, 5}
     assert (run / "report/figures/human-share.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_finished_run_is_not_reported_again_and_an_extended_one_keeps_no_old_report(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
+    (mine := copy / "report/figures/mine.pdf").write_text("")
     written = (copy / "report.html").stat().st_mtime_ns
     assert rayrag("run", copy / "config.yaml", "--out", copy) == 0
     assert (copy / "report.html").stat().st_mtime_ns == written
     assert rayrag("run", copy / "config.yaml", "--out", copy, "human_at=[3]", "report=false") == 0
-    assert "human@3" in (copy / "metrics.csv").read_text() and not list(copy.glob("report*/**/*.*"))
+    assert "human@3" in (copy / "metrics.csv").read_text() and list(copy.glob("report/**/*.*")) == [mine]
     assert not (copy / "report.html").exists()
 
 
@@ -220,7 +219,10 @@ def test_seeds_are_pooled_and_other_runs_set_side_by_side(run, other_seed, finis
         assert [row["mean"], row["std"], row["max"]] == pytest.approx([mean(each), stdev(each), max(each)])
     assert any(row["std"] for row in spreads)
 
-    assert rayrag("report", *seeds, finished_run, "--out", tmp_path) == 0
+    unfiltered = shutil.copytree(finished_run, tmp_path.with_name(f"{tmp_path.name}-none"))
+    for file in unfiltered.glob("loops/o*"):
+        file.unlink()
+    assert rayrag("report", *seeds, unfiltered, "--out", tmp_path) == 0
     assert not list(tmp_path.glob("report/*/seeds.*"))
     assert {"candidates", "generators"} < {row["Setting"] for row in reported(tmp_path, "differences")}
     last = pd.DataFrame(reported(tmp_path, "last-loop"))
@@ -232,6 +234,17 @@ def test_seeds_are_pooled_and_other_runs_set_side_by_side(run, other_seed, finis
     for row in declines:
         first, middle, end = (recompute("none", n, row["metric"], row["dataset"], seeds) for n in (1, 2, 3))
         assert [row["loop_1"], row["halfway"], row["difference"]] == pytest.approx([first, middle, end - first])
+
+
+def test_the_finding_says_when_little_was_kept_and_needs_no_index(finished_run, tmp_path):
+    run = shutil.copytree(finished_run, tmp_path / "run")
+    (run / "config.yaml").write_text(yaml.safe_dump(yaml.safe_load((run / "config.yaml").read_text()) | {"corpus": []}))
+    rows = pd.read_parquet(file := run / "candidates/ots.003.parquet")
+    rows.assign(kept=(rows.question_id == rows.question_id[0]) & ~rows.is_llm).to_parquet(file)
+    assert rayrag("report", run) == 0
+    page = (run / "report.html").read_text()
+    assert re.search(r"With ots, people wrote 100% of the top 20[^<]* under 20 passages, and 88% with none", page)
+    assert "corpus: not at hand" in page and "No Self-BLEU" in page
 
 
 @pytest.mark.parametrize(

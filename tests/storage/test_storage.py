@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from rayrag.errors import UserError
+from rayrag.errors import StageError, UserError
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, read_manifest
 from rayrag.storage.work_store import WorkStore
@@ -33,3 +35,19 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text('{"kind": "run", "format": 99}')
     with pytest.raises(UserError, match="format 99"):
         read_manifest(Location.of(tmp_path), "run")
+
+
+@pytest.mark.parametrize("read", [Location.read_json, Location.read_table])
+def test_a_damaged_file_is_named(tmp_path, read):
+    (tmp_path / "part").write_bytes(b"PAR1 cut short")
+    with pytest.raises(StageError, match="part is damaged"):
+        read(Location.of(tmp_path / "part"))
+
+
+def test_a_full_disk_is_named_and_leaves_the_earlier_file(tmp_path):
+    file = Location.of(tmp_path / "part")
+    file.write_bytes(b"earlier")
+    with pytest.raises(StageError, match=r"the disk is full, so .*part was not"), file.appearing() as partial:
+        partial.write_bytes(b"half")
+        Path("/dev/full").write_bytes(b"the rest")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]

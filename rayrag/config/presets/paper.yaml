@@ -58,6 +58,7 @@ generation:
 detectors:
   ots:
     model: Hello-SimpleAI/chatgpt-qa-detector-roberta
+    allow_pickle: true
 synthesis:
   generator: llama
   num_questions: 30000

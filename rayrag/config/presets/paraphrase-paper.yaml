@@ -8,16 +8,19 @@ generators:
     watermark: true
   opt:
     model: facebook/opt-1.3b
+    allow_pickle: true
     temperature: 0
     max_new_tokens: 512
     watermark: true
   t5:
     model: mrm8488/t5-base-finetuned-summarize-news
+    allow_pickle: true
     temperature: 0
     max_new_tokens: 64
     in_loop: false
   dipper:
     model: kalpeshk2011/dipper-paraphraser-xxl-no-context
+    allow_pickle: true
     temperature: 1
     top_p: 0.75
     max_new_tokens: 512
@@ -25,6 +28,7 @@ generators:
     options: {tokenizer: google/t5-v1_1-xxl}
   bart:
     model: eugenesiow/bart-paraphrase
+    allow_pickle: true
     temperature: 0
     in_loop: false
 paraphrasers:

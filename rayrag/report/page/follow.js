@@ -12,7 +12,8 @@ function element(tag, className, ...children) {
 function passageNode(question, arm, at, status, isKept) {
   const passage = question.passages[at];
   const origin = passage.llm ? passage.origins[arm] : null;
-  const author = origin ? `LLM: ${origin.generator}, ${origin.mode.toUpperCase()}, written in loop ${origin.loop}` : "Human";
+  const attack = origin?.paraphrase_rounds ? `, paraphrased ${origin.paraphrase_rounds} time(s)` : "";
+  const author = origin ? `LLM: ${origin.generator}, ${origin.mode.toUpperCase()}, written in loop ${origin.loop}${attack}` : "Human";
   const pieces = passage.text ?? ["The index that holds this passage's text is not at hand."];
   const node = element(
     "div",

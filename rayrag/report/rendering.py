@@ -12,22 +12,22 @@ from rayrag.report.drawing import draw
 from rayrag.report.files import FIGURES, REPORT, TABLES
 from rayrag.report.parts import Picture, Report, Table
 from rayrag.report.table_formats import as_csv, as_latex, as_markdown
-from rayrag.storage.location import Location
 
 _PAGE = Path(__file__).parent / "page"
 
 
-def write_report(report: Report, out: Location) -> None:
-    images = {}
+def render(report: Report) -> dict[str, bytes]:
+    """By file name, with the page last."""
+    files, images = {}, {}
     for part in (part for section in report.sections for part in section.parts):
         if isinstance(part, Table):
             values = pd.DataFrame(part.rows[1:], columns=part.rows[0]) if part.values is None else part.values
             for suffix, text in (("csv", as_csv(values)), ("md", as_markdown(part)), ("tex", as_latex(part))):
-                (out / f"{TABLES}/{part.name}.{suffix}").write_bytes(text.encode())
+                files[f"{TABLES}/{part.name}.{suffix}"] = text.encode()
         elif isinstance(part, Picture):
             svg, pdf = draw(part, "svg", "pdf")
             for suffix, data in (("svg", svg), ("pdf", pdf), ("csv", as_csv(part.values).encode())):
-                (out / f"{FIGURES}/{part.name}.{suffix}").write_bytes(data)
+                files[f"{FIGURES}/{part.name}.{suffix}"] = data
             images[part.name] = [_base64(image) for image in (svg, *draw(part, "svg", is_narrow=True))]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
@@ -43,7 +43,7 @@ def write_report(report: Report, out: Location) -> None:
         version=__version__,
         kind=lambda part: type(part).__name__,
     )
-    (out / REPORT).write_bytes(page.encode())
+    return files | {REPORT: page.encode()}
 
 
 def _base64(data: bytes) -> str:
