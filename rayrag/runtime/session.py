@@ -57,6 +57,9 @@ def ray_session(resources: Resources) -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
+        # Ray Data's actors keep their CPUs while anything refers to them, such as an earlier failure's traceback.
+        if ray.available_resources().get("CPU", 0) < ray.cluster_resources().get("CPU", 0):
+            gc.collect()
         _quieten_ray_data()
         yield
         return

@@ -131,7 +131,9 @@ def test_public_files_have_their_published_row_counts(public_data):
     assert sum(1 for _ in read_documents([Location.of(public_data / "wiki-qa/passages.tsv.xz")])) == 20883
     for name, count in (("dpr/psgs.tsv", 100), ("flashrag/corpus.jsonl", 100), ("pyserini/docs.jsonl", 50)):
         documents = list(read_documents([Location.of(public_data / "formats" / name)]))
-        assert len(documents) == count and all(d.title and '""' not in d.text and d.title[0] != '"' for d in documents)
+        assert len(documents) == count and all(d.title and d.title[0] != '"' for d in documents)
+    dpr = pd.read_csv(public_data / "formats/dpr/psgs.tsv", sep="\t", dtype=str, keep_default_na=False)
+    assert [d.text for d in read_documents([Location.of(public_data / "formats/dpr/psgs.tsv")])] == list(dpr.text)
     assert len(read_questions(str(public_data / "questions/nq-dev.qa.csv.xz"))) == 7929
     assert len(read_questions(str(public_data / "sos/tqa-test-sample-200.jsonl"))) == 200
 

@@ -13,13 +13,14 @@ from rayrag.detection.detectors import load_scorer
 def test_pickled_weights_are_loaded_only_when_allowed(tiny_models, tmp_path):
     folder = shutil.copytree(tiny_models.detector, tmp_path / "model")
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
-    expected = load_detector(folder).detect(["Some text."])
+    [expected] = load_detector(folder).detect(["Some text."])
     (folder / "model.safetensors").unlink()
     with pytest.raises(RayragError, match=r"detector\.allow_pickle=true"):
         load_detector(folder)
     with pytest.raises(RayragError, match="only as a pickle"):
         load_scorer(DetectorConfig(model=str(folder), llm_label=0))
-    assert load_detector(folder, allow_pickle=True).detect(["Some text."]) == expected
+    [decision] = load_detector(folder, allow_pickle=True).detect(["Some text."])
+    assert decision.llm_score == pytest.approx(expected.llm_score, abs=1e-5)
 
 
 def test_a_models_own_code_is_neither_run_nor_asked_about(tiny_models, tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 
@@ -6,6 +7,8 @@ import psutil
 import pytest
 
 from rayrag import load_detector
+from rayrag.config.schema import Resources
+from rayrag.runtime.session import ray_session
 from tests.harness import STAND_INS, logged_calls, rayrag, start_rayrag, wait_until
 
 WORDS = f"{STAND_INS}:WordDetector"
@@ -78,12 +81,18 @@ def test_the_split_keeps_every_column_of_every_format_and_leaves_the_input_alone
     assert "lies inside --out" in capsys.readouterr().err
 
 
-def test_a_failing_detector_leaves_no_scores(ray, tmp_path, capsys):
+def test_a_failing_detector_leaves_no_scores_and_keeps_no_cpu(ray, tmp_path, capsys, request):
+    from ray import available_resources
+
+    gc.disable()  # or its timing would decide
+    request.addfinalizer(gc.enable)
     _write(tmp_path / "corpus.jsonl", [{"text": "plain"}, {"text": "unscorable"}, {"text": "more"}])
     assert rayrag("scan", tmp_path / "corpus.jsonl", "--detector", WORDS, "--out", tmp_path / "scan") == 1
     message = capsys.readouterr().err
     assert "failed on row 2: ValueError" in message and "unscorable" not in message
     assert not (tmp_path / "scan/scores").exists()
+    with ray_session(Resources()):
+        wait_until(lambda: available_resources().get("CPU") == 2, 30)
 
 
 @pytest.mark.slow

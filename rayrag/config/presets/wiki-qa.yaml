@@ -34,9 +34,9 @@ detectors:
     dtype: bfloat16
   # The paper's recipe. `mixed` has the default, guarded one.
   ft:
-    training: {recipe: plain, use_question: true, target_fpr: null, epochs: 1}
+    training: {recipe: plain, use_question: true, target_fpr: null}
   rad:
-    training: {recipe: plain, use_question: true, target_fpr: null, epochs: 1}
+    training: {recipe: plain, use_question: true, target_fpr: null}
 synthesis:
   generator: smol-135m
   # With the loop's one temperature, `rad` and `mixed` learn from the same generations.
@@ -47,7 +47,6 @@ synthesis:
 training:
   base: openai-community/roberta-base-openai-detector
   top_layers: 6
-  epochs: 2
   batch_size: 16
   learning_rate: 1.0e-4
   dropout: false
