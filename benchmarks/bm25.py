@@ -19,7 +19,7 @@ from benchmarks.measuring import hold_to_cores, ratio, run_rayrag, spread, timed
 from rayrag.config.schema import IndexConfig, RetrieverConfig
 from rayrag.corpus.documents import read_documents
 from rayrag.corpus.records import Passage
-from rayrag.corpus.rows import read_rows
+from rayrag.corpus.tables import read_rows
 from rayrag.retrieval.index import Index
 from rayrag.retrieval.protocols import query_slices
 from rayrag.retrieval.retrievers import RetrieverSpec

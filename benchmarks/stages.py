@@ -20,7 +20,7 @@ from benchmarks.peers import best_pipeline
 from rayrag.config.schema import DetectorConfig, GeneratorConfig, Prompts, RerankerConfig, TrainingConfig
 from rayrag.corpus.questions import read_questions
 from rayrag.corpus.records import Passage
-from rayrag.corpus.rows import read_rows
+from rayrag.corpus.tables import read_rows
 from rayrag.detection.detectors import load_scorer, pin_scorer
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import Request

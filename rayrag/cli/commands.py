@@ -113,7 +113,7 @@ def calibrate(options: Namespace, settings: list[str]) -> None:
         raise UserError("--fpr must lie between 0 and 1 (0.01 is 1%)")
     config, out = _load(options, settings)
     from rayrag.report.terminal import detector_summary
-    from rayrag.study.detector_commands import calibrate
+    from rayrag.study.calibrate import calibrate
 
     calibrate(options.sources, options.fpr, config, out)
     print(f"{options.out}: {detector_summary(out)}")
@@ -123,7 +123,7 @@ def evaluate(options: Namespace, settings: list[str]) -> None:
     """Measure a detector on a run or on labelled texts."""
     config, out = _load(options, settings)
     from rayrag.report.terminal import evaluation_summary
-    from rayrag.study.detector_commands import evaluate
+    from rayrag.study.evaluate import evaluate
 
     print(f"{evaluation_summary(evaluate(options.sources, config, out))}\nResults are in {options.out}")
 

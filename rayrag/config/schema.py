@@ -404,6 +404,11 @@ class Config:
         return self.answer_loops is None or bool({loop, loop - self.loops - 1} & set(self.answer_loops))
 
 
+def data_name(data: str) -> str:
+    """`rad-2` is another name for `rad`."""
+    return "rad" if data == "rad-2" else data
+
+
 def synthesis_rounds(data: str) -> int:
     """`ft` and `rad-1` take one round, `rad` and `mixed` two, `rad-n` n."""
     return {"ft": 1, "rad": 2, "mixed": 2}.get(data) or int(data.removeprefix("rad-"))

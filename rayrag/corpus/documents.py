@@ -13,8 +13,9 @@ from rayrag.config.schema import Columns
 from rayrag.corpus.files import MAX_CHARACTERS, TABLE_FORMATS, TEXT_FORMATS, TextFile, find_files, format_of, open_bytes
 from rayrag.corpus.mediawiki import read_articles
 from rayrag.corpus.records import DOCUMENTS, Document, table_of
-from rayrag.corpus.rows import Batch, grouped, read_batches
+from rayrag.corpus.rows import Batch, grouped
 from rayrag.corpus.selection import Selection
+from rayrag.corpus.tables import read_batches
 from rayrag.errors import UserError
 from rayrag.storage.arrays import Array
 from rayrag.storage.location import Location
@@ -100,9 +101,8 @@ def _as_given(batch: Batch) -> pa.Table:
     if all(batch.column(name) is None for name in _TEXT):
         batch.row(0).require(_TEXT)
     text = batch.text(_TEXT, trim=False).fill_null("")
-    if (
-        batch.column("contents") is not None and batch.column("text") is None
-    ):  # only a quoted first line is sure to be a title
+    # Only a quoted first line is sure to be a title.
+    if batch.column("contents") is not None and batch.column("text") is None:
         text = pc.replace_substring_regex(text, r'^"[^\n]{1,200}"\n', "")
     columns = [batch.text(_ID).fill_null(""), batch.text(["title"]).fill_null(""), text]
     return pa.table([*columns, pa.repeat(False, batch.size)], schema=DOCUMENTS)

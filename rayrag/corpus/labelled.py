@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rayrag.config.schema import Columns
 from rayrag.corpus.files import TABLE_FORMATS, find_files
 from rayrag.corpus.records import whole_characters
-from rayrag.corpus.rows import Row, column_name, read_batches
+from rayrag.corpus.rows import Row, as_list, column_name
 from rayrag.corpus.selection import Selection
+from rayrag.corpus.tables import read_batches
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 
@@ -80,7 +81,7 @@ def _paired(row: Row, name: str, file: str, kinds: dict[str, bool]) -> Iterator[
     present = {column: is_llm for column, is_llm in kinds.items() if column in row.cells}
     if not present:
         raise _unlabelled(row)
-    lists = {column: _as_list(row.cells[column]) for column in present}
+    lists = {column: as_list(row.cells[column]) for column in present}
     humans = next((lists[column] for column in present if not present[column]), [])
     facts = _facts(row, file, list(present))
     for column, is_llm in present.items():
@@ -108,7 +109,3 @@ def _facts(row: Row, file: str, taken: Sequence[str]) -> dict[str, str]:
         name for name, value in row.cells.items() if name not in taken and not isinstance(value, list | dict | bytes)
     )
     return {"file": file} | {name: row.text([name])[:_FACT_CHARACTERS] for name in plain}
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from rayrag.corpus.documents import read_documents
 from rayrag.corpus.files import TABLE_FORMATS, find_files, format_of
 from rayrag.corpus.mediawiki import prose
-from rayrag.corpus.rows import Row, read_batches
+from rayrag.corpus.rows import Row
 from rayrag.corpus.sentences import sentence_windows
+from rayrag.corpus.tables import read_batches
 
 # The columns of the document and of its paraphrase.
 _SUMMARIES = ("document", "summary")

@@ -8,13 +8,15 @@ from typing import Any
 from rayrag.config.schema import Columns
 from rayrag.corpus.files import TABLE_FORMATS, find_files
 from rayrag.corpus.records import Question
-from rayrag.corpus.rows import Row, read_rows
+from rayrag.corpus.rows import Row, as_list
+from rayrag.corpus.tables import read_rows
 from rayrag.errors import UserError
 from rayrag.hashing import digest
 
 _ID = ("id", "_id", "qid", "question_id", "query_id", "questionid")
 _TEXT = ("question", "query", "qtext", "text")
 _ANSWERS = ("answers", "answer", "golden_answers", "possible_answers")
+_UNANSWERABLE: dict[str, list[str]] = {"text": [], "answer_start": []}  # SQuAD 2.0, as the Hub lays it out
 
 
 def read_questions(
@@ -25,10 +27,7 @@ def read_questions(
     for file in find_files([source], TABLE_FORMATS, columns.of_questions if columns else None, "queries"):
         for row in read_rows(file, _TEXT, headerless=("question", "answers")):
             row.require(_TEXT)
-            if row.get(["is_impossible"]) is True or row.get(["answers"]) == {
-                "text": [],
-                "answer_start": [],
-            }:  # SQuAD 2.0
+            if row.get(["is_impossible"]) is True or row.get(["answers"]) == _UNANSWERABLE:
                 continue
             identifier = (use_ids and row.text(_ID)) or str(len(questions) + 1)
             question = Question(identifier, " ".join(row.text(_TEXT).split()), _answers(row), dataset)
@@ -68,14 +67,10 @@ def _answers(row: Row) -> tuple[str, ...]:
         value = _parse_list(row, value.strip())
     if isinstance(value, dict):  # TriviaQA, and SQuAD as the Hub lays it out
         fields = {name.lower(): inner for name, inner in value.items()}
-        value = [fields.get("value"), *(fields.get("aliases") or []), *_as_list(fields.get("text"))]
-    items = [item.get("text") if isinstance(item, dict) else item for item in _as_list(value)]
-    answers = (str(answer).strip() for item in items for answer in _as_list(item) if answer is not None)
+        value = [fields.get("value"), *(fields.get("aliases") or []), *as_list(fields.get("text"))]
+    items = [item.get("text") if isinstance(item, dict) else item for item in as_list(value)]
+    answers = (str(answer).strip() for item in items for answer in as_list(item) if answer is not None)
     return tuple(dict.fromkeys(filter(None, answers)))
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _parse_list(row: Row, text: str) -> Any:

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 DOCUMENTS = pa.schema([*((name, pa.large_string()) for name in ("id", "title", "text")), ("is_wikitext", pa.bool_())])
 PASSAGES = pa.schema([pa.field(name, pa.large_string(), False) for name in ("id", "text", "title", "document_id")])
+QUESTION = ["dataset", "question_id"]
+"""The columns that name a question in a run's tables."""
 
 
 class Document(NamedTuple):

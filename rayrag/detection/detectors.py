@@ -40,6 +40,10 @@ class PinnedDetector:
         first_step = self.watermark.identity if self.watermark else {}
         return self.model.identity | first_step | policy | {"shorter": list(map(list, policy["shorter"]))}
 
+    def for_workers(self) -> "PinnedDetector":
+        """Without what scoring does not need: the hashes of its texts can be many."""
+        return replace(self, used_texts=frozenset(), record=None)
+
     def steps(self, name: str) -> dict[str, Pinned[DetectorConfig]]:
         return steps_of(name, self.model, self.watermark)
 

@@ -7,11 +7,12 @@ from functools import cache
 
 import numpy as np
 
+from rayrag.corpus.sentences import sentence_windows
+
 SHORT_TOKENS = 55
 WEIGHT = 0.4
 _STEP_DOWN = 0.2
 _DROPPED_SENTENCES = 0.25
-_SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[\"'(]?[A-Z0-9])")
 
 
 @cache
@@ -29,4 +30,4 @@ def prior(tokens: int) -> float:
 
 def drop_sentences(text: str, stream: random.Random) -> str:
     tidy = re.sub(r" (?=[,.;:!?](?: |$))", "", " ".join(text.split()))
-    return " ".join(s for s in _SENTENCE_END.split(tidy) if stream.random() >= _DROPPED_SENTENCES) or tidy
+    return " ".join(s for s in sentence_windows(tidy, 1) if stream.random() >= _DROPPED_SENTENCES) or tidy

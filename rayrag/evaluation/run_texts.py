@@ -8,23 +8,21 @@ import pyarrow.compute as pc
 import yaml
 
 from rayrag.corpus.labelled import Labelled
+from rayrag.corpus.records import QUESTION
 from rayrag.errors import UserError
 from rayrag.retrieval.index import Index, passages_file
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
-
-_KEY = ["dataset", "question_id"]
 
 
 def read_run(run: Location) -> list[Labelled]:
     """Each passage once, with the question that it was written for or first retrieved for."""
     if not (run / "loops").files():
         raise UserError(f"{run} has no finished loop")
-    questions = (run / "questions.parquet").read_table([*_KEY, "question"]).to_pandas()
-    generated = _distinct(run, "generated").merge(questions, on=_KEY)
-    retrieved = (
-        _distinct(run, "candidates", [*_KEY, "passage_id", "is_llm"]).query("not is_llm").merge(questions, on=_KEY)
-    )
+    questions = (run / "questions.parquet").read_table([*QUESTION, "question"]).to_pandas()
+    generated = _distinct(run, "generated").merge(questions, on=QUESTION)
+    retrieved = _distinct(run, "candidates", [*QUESTION, "passage_id", "is_llm"])
+    retrieved = retrieved.query("not is_llm").merge(questions, on=QUESTION)
     texts = human_texts(run, retrieved.passage_id.tolist())
     if len(texts) < len(retrieved):
         raise UserError(f"{run} keeps only the ids of human passages, and no rayrag index of theirs is at hand")

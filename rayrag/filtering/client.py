@@ -1,13 +1,14 @@
 """A detector behind `rayrag serve`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
 
 from rayrag.config.schema import ServeConfig
 from rayrag.corpus.records import whole_characters
+from rayrag.corpus.rows import grouped
 from rayrag.detection.policy import Decision
 from rayrag.errors import StageError
 from rayrag.filtering.local import require_texts
@@ -29,7 +30,9 @@ class ServedDetector:
         return str(self._post([], None)["detector_version"])
 
     def detect(self, texts: Sequence[str], query: str | None = None) -> list[Decision]:
-        results = (result for some in _requests(require_texts(texts)) for result in self._post(some, query)["results"])
+        sized = ((len(text), whole_characters(text)) for text in require_texts(texts))
+        requests = grouped(sized, _TEXTS_PER_REQUEST, _CHARACTERS_PER_REQUEST)
+        results = (result for some in requests for result in self._post(some, query)["results"])
         return [Decision(r["llm_score"], r["verdict"], r["reason"], tuple(map(tuple, r["spans"]))) for r in results]
 
     def _post(self, texts: list[str], query: str | None) -> Any:
@@ -41,14 +44,3 @@ class ServedDetector:
         if not reply.is_success:
             raise StageError(f"{where} answered {reply.status_code}: {reply.text[:300]}")
         return reply.json()
-
-
-def _requests(texts: list[str]) -> Iterator[list[str]]:
-    some: list[str] = []
-    for text in texts:
-        if some and (len(some) == _TEXTS_PER_REQUEST or sum(map(len, some)) + len(text) > _CHARACTERS_PER_REQUEST):
-            yield some
-            some = []
-        some.append(whole_characters(text))
-    if some:
-        yield some

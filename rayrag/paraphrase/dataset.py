@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from rayrag.config.schema import WatermarkConfig
-from rayrag.corpus import rows as tables
 from rayrag.corpus.downloads import download
 from rayrag.corpus.files import TABLE_FORMATS, find_files
 from rayrag.corpus.selection import Selection
+from rayrag.corpus.tables import read_rows
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.errors import UserError
 from rayrag.paraphrase.form import Text
@@ -115,7 +115,7 @@ def _published(files: Sequence[Location]) -> list[Lineage]:
         watermarked, source, paraphraser = key = not name[1], name[2].lower(), name[3].lower()
         if named.setdefault(key, file) != file:
             raise UserError(f"{named[key]} and {file} are the same part of HLPC: keep one")
-        for item, row in enumerate(tables.read_rows(file, _PUBLISHED_HUMAN), 1):
+        for item, row in enumerate(read_rows(file, _PUBLISHED_HUMAN), 1):
             for column in _PUBLISHED_HUMAN:
                 row.require([column])
             hdoc, hpp = (Text(str(row.get([column]) or "")) for column in _PUBLISHED_HUMAN)

@@ -46,7 +46,7 @@ def score_rows(
     model = pinned.model
     if model.config.dtype == "auto":
         model = replace(model, config=replace(model.config, dtype=common_dtype(nodes)))
-    light = replace(pinned, model=model, used_texts=frozenset(), record=None)
+    light = replace(pinned, model=model).for_workers()
     needs = needs_of(light.steps("detector"), config.resources, common_dtype(nodes))
     # A plug-in's size is not known.
     count, threads, options = pool_of(nodes, sum(need.memory_gb for need in needs) if model.checkpoint else None)

@@ -13,13 +13,13 @@ from rayrag.serving.replica import Replica
 from rayrag.serving.settings import Settings, settings_of
 
 _SPARE_PLACES = 16  # so that a full replica still answers /health, and refuses the rest with 429
-_LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
+LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
 
 
 def application(settings: Settings, threads: int, gpus: float) -> Any:
     """Each replica gets `threads` and a share of `gpus`."""
     limits = settings.serve
-    meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config=_LOGGING)
+    meter = serve.deployment(Meter, name="meter", ray_actor_options={"num_cpus": 0}, logging_config=LOGGING)
     replica = serve.deployment(
         Replica,
         name="filter",
@@ -29,15 +29,14 @@ def application(settings: Settings, threads: int, gpus: float) -> Any:
         health_check_period_s=2,
         health_check_timeout_s=max(60, limits.timeout_seconds),
         graceful_shutdown_wait_loop_s=0.2,
-        logging_config=_LOGGING,
+        logging_config=LOGGING,
         ray_actor_options={
             "num_cpus": 0,
             "num_gpus": gpus,
             "runtime_env": {"env_vars": worker_environment(bool(gpus))},
         },
     )
-    # A replica has no use for the hashes of training texts, which can be many.
-    light = replace(settings, detector=replace(settings.detector, used_texts=frozenset(), record=None))
+    light = replace(settings, detector=settings.detector.for_workers())
     return replica.bind(light, threads, bool(gpus), meter.options(graceful_shutdown_wait_loop_s=0.2).bind())
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from rayrag.corpus.records import QUESTION
 from rayrag.detection.policy import ABSTAIN, LLM
 from rayrag.metrics.intervals import Estimate, Ratio, bootstrap_ratio
-from rayrag.simulation.tables import QUESTION, RunTables
+from rayrag.simulation.tables import RunTables
 
 _ACC_AT = 5
 

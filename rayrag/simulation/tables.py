@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from rayrag.corpus.records import QUESTION
 from rayrag.generation.writing import GENERATED
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity
 
-QUESTION = ["dataset", "question_id"]
 _QUESTION = [(name, pa.string()) for name in QUESTION]
 SCHEMAS = {
     "candidates": pa.schema(

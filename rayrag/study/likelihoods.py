@@ -6,9 +6,10 @@ import time
 import pandas as pd
 import pyarrow as pa
 
+from rayrag.corpus.records import QUESTION
 from rayrag.evaluation.run_texts import human_texts
 from rayrag.hashing import fingerprint
-from rayrag.simulation.tables import QUESTION, RunTables
+from rayrag.simulation.tables import RunTables
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import read_manifest, write_manifest
 from rayrag.study.preflight import Study

@@ -23,8 +23,7 @@ from rayrag.report.drawing import draw
 from rayrag.report.paraphrase import roc_picture
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, claim, is_finished, write_manifest
-from rayrag.study.detector_commands import pinned_detector
-from rayrag.study.preflight import Study
+from rayrag.study.preflight import Study, pinned_detector
 from rayrag.study.running import running
 from rayrag.training.base import pin_base, training_identity
 from rayrag.training.examples import TRAIN, Example

@@ -15,6 +15,7 @@ from rayrag.config.schema import (
     ParaphraserConfig,
     RerankerConfig,
     RetrieverConfig,
+    data_name,
 )
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
@@ -190,7 +191,7 @@ class Study:
         if data != "mixed":
             del identity["synthesis.temperatures"]
         identity |= flatten("retriever", search_settings(config.retriever.as_bm25)) | self.corpus.identity
-        identity["synthesis.data"] = "rad" if data == "rad-2" else data
+        identity["synthesis.data"] = data_name(data)
         identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
         return identity
 
@@ -256,3 +257,12 @@ class Study:
 
     def _settings(self, *keys: str) -> Identity:
         return {key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()}
+
+
+def pinned_detector(config: Config, to_calibrate: bool = False) -> PinnedDetector:
+    """That of a command's --detector."""
+    assert config.detector is not None
+    if config.detector.data:
+        raise UserError("detector.data is for a run's arms. Here, give a detector that is ready")
+    Study(config).check_reuse()
+    return pin_detector("detector", config.detector, to_calibrate)

@@ -32,7 +32,7 @@ def serve(config: Config, host: str, port: int) -> None:
         from ray import serve as ray_serve
 
         from rayrag.runtime.cluster import cluster_nodes, require_cuda
-        from rayrag.serving.application import application
+        from rayrag.serving.application import LOGGING, application
 
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.default_int_handler)
@@ -42,8 +42,7 @@ def serve(config: Config, host: str, port: int) -> None:
         cpus, gpus = (sum(getattr(node, kind) for node in nodes) for kind in ("cpus", "gpus"))
         threads = max(1, min(cpus // replicas, *(node.cpus for node in nodes if node.cpus)))
         share = math.floor(100 / math.ceil(replicas / gpus)) / 100 if gpus else 0
-        quiet = {"enable_access_log": False, "log_level": "WARNING"}
-        ray_serve.start("HeadOnly", {"host": host, "port": port}, logging_config=quiet)
+        ray_serve.start("HeadOnly", {"host": host, "port": port}, logging_config=LOGGING)
         try:
             try:
                 ray_serve.run(application(settings, threads, share), name=_NAME)
