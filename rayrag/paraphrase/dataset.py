@@ -12,6 +12,8 @@ import pyarrow as pa
 from rayrag.config.schema import WatermarkConfig
 from rayrag.corpus.downloads import download
 from rayrag.corpus.files import TABLE_FORMATS, find_files
+from rayrag.corpus.rows import Batch
+from rayrag.corpus.rows import Row as TableRow
 from rayrag.corpus.selection import Selection
 from rayrag.corpus.tables import read_rows
 from rayrag.detection.policy import HUMAN, LLM
@@ -138,7 +140,7 @@ def _published(files: Sequence[Location]) -> list[Lineage]:
 
 def _selected(lineages: list[Lineage], where: str, folder: Location) -> list[Lineage]:
     columns = {name: [str(getattr(lineage, name)) for lineage in lineages] for name in CELL}
-    batch = tables.Batch(
-        len(lineages), columns.get, lambda at: tables.Row(folder, "its texts", {n: c[at] for n, c in columns.items()})
+    batch = Batch(
+        len(lineages), columns.get, lambda at: TableRow(folder, "its texts", {n: c[at] for n, c in columns.items()})
     )
     return list(itertools.compress(lineages, Selection(where).chosen(batch)))
