@@ -23,11 +23,11 @@ def train_tokenizer(texts, size):
     return tokenizer
 
 
-def save_tiny_models(folder, texts):
-    tokenizer = train_tokenizer(texts, 2000)
+def save_tiny_models(folder, texts, vocabulary=2000, width=32):
+    tokenizer = train_tokenizer(texts, vocabulary)
     size = {
-        "vocab_size": 2000,
-        "hidden_size": 32,
+        "vocab_size": vocabulary,
+        "hidden_size": width,
         "num_hidden_layers": 2,
         "num_attention_heads": 2,
         "intermediate_size": 64,
@@ -50,8 +50,8 @@ def save_tiny_models(folder, texts):
         ),
         "seq2seq": transformers.T5ForConditionalGeneration(
             transformers.T5Config(
-                vocab_size=2000,
-                d_model=32,
+                vocab_size=vocabulary,
+                d_model=width,
                 d_ff=64,
                 d_kv=16,
                 num_layers=1,

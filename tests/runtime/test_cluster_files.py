@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_scripts_pass_shellcheck():
     scripts = [ROOT / name for name in ("jobs/submit.sh", "cluster/slurm.sh", ".ci/run")]
+    scripts += ROOT.glob("examples/*/*.sh")
     check = subprocess.run([Path(sys.executable).parent / "shellcheck", *scripts], capture_output=True, text=True)
     assert check.returncode == 0, check.stdout
 

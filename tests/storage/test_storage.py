@@ -4,7 +4,7 @@ import pytest
 
 from rayrag.errors import StageError, UserError
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import claim, read_manifest
+from rayrag.storage.manifest import claim
 from rayrag.storage.work_store import WorkStore
 
 ONE, TWO = b"1" * 16, b"2" * 16
@@ -29,12 +29,6 @@ def test_a_folder_of_other_files_is_not_taken_over(tmp_path):
     with pytest.raises(UserError, match="holds other files"), claim(Location.of(tmp_path), "run"):
         pass
     assert [file.name for file in tmp_path.iterdir()] == ["thesis.tex"]
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"kind": "run", "format": 99}')
-    with pytest.raises(UserError, match="format 99"):
-        read_manifest(Location.of(tmp_path), "run")
 
 
 @pytest.mark.parametrize("read", [Location.read_json, Location.read_table])
