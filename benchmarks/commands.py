@@ -76,6 +76,7 @@ def corpus(folder: Path) -> None:
     at_both_sizes(
         "run again, questions", 100, lambda n: ["run", config, "--out", folder / f"r{n}", f"num_questions={n}"]
     )
+    at_both_sizes("report, questions", 100, lambda n: ["report", folder / f"r{n}"])
     at_both_sizes(
         "synthesize, questions",
         300,

@@ -30,6 +30,7 @@ class EndpointGenerator:
         )
         if config.api_key_env != "OPENAI_API_KEY":
             self._client.organization = self._client.project = None
+            self._client._custom_headers = {}  # those of OPENAI_CUSTOM_HEADERS, which may hold a gateway's key
         self._counting = threading.Lock()
         self.usage: Counter[str] = Counter()
 

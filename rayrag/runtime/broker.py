@@ -15,7 +15,7 @@ from typing import Any
 
 from ray.exceptions import RayError, RayTaskError
 
-from rayrag.config.schema import Resources
+from rayrag.config.schema import GeneratorConfig, Resources
 from rayrag.errors import RayragError, StageError, first_line
 from rayrag.runtime import dashboard
 from rayrag.runtime.cluster import cluster_nodes, live_nodes
@@ -29,6 +29,7 @@ from rayrag.storage.work_store import WorkStore
 
 _FAILURES_IN_A_ROW = 3
 _LINGER_SECONDS = 2.0
+_GATHER_SECONDS = 0.03
 
 
 @dataclass
@@ -140,6 +141,9 @@ class Broker:
         while True:
             queue = await self._next_queue(runner)
             name = queue.spec.name
+            # A few prompts take nearly as long as many, so those that are just arriving are worth a moment.
+            if isinstance(queue.spec.config, GeneratorConfig) and len(queue.jobs) < queue.spec.batch_size:
+                await asyncio.sleep(_GATHER_SECONDS)
             try:
                 await self._run_batch(runner, queue, await runner.actor(queue.spec))
             except RayError as error:

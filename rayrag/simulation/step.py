@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -66,13 +67,10 @@ def step(system: System, loop: int, histories: Mapping[str, History], questions:
     if system.reranker:
         _rerank(system.reranker, cases)
     _side_by_side(lambda arm: _filter(system, by_arm[arm]), by_arm)
-
-    def generate(writer: Writer) -> None:
-        if system.config.is_answered(loop):
-            _answer(system.config, writer, loop, cases)
-        _write(system.config, writer, system.attack, loop, cases)
-
-    _side_by_side(generate, system.writers)
+    tasks = [partial(_write, system.config, writer, system.attack) for writer in system.writers]
+    if system.config.is_answered(loop):
+        tasks += [partial(_answer, system.config, writer) for writer in system.writers]
+    _side_by_side(lambda task: task(loop, cases), tasks)
     if system.judge:
         _judge(system.judge, cases)
     return {arm: _outcome(system, arm_cases) for arm, arm_cases in by_arm.items()}
@@ -177,6 +175,6 @@ def _stream(config: Config, loop: int, case: _Case, writer: Writer, purpose: str
 
 
 def _side_by_side(work: Callable[[T], None], items: Iterable[T]) -> None:
-    """Models on different devices work at once."""
+    """Models on different devices work at once, and one model's calls share its batches."""
     with ThreadPoolExecutor(max_workers=64) as threads:
         list(threads.map(work, items))

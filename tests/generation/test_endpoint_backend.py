@@ -113,6 +113,7 @@ def test_replies_that_came_before_a_failure_are_not_asked_for_again(study, tmp_p
 def test_only_the_named_key_and_the_wanted_fields_are_sent(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway-Key: {KEY}\nAuthorization: Bearer {KEY}")
     with mock_server(lambda _: completion("")) as (address, requests):
         load_generator(endpoint(address, options={"temperature": None, "top_k": 3})).generate([REQUEST])
     assert KEY not in str(requests[0].headers)
