@@ -4,6 +4,7 @@ python examples/protect/retrieve.py DOCUMENTS URL QUERY
 """
 
 import sys
+import textwrap
 from pathlib import Path
 
 from langchain_core.documents import Document
@@ -15,7 +16,11 @@ from rayrag.adapters.langchain import RayragCompressor
 
 def main(folder: str, url: str, query: str) -> None:
     files = sorted(file for file in Path(folder).rglob("*") if file.suffix in (".txt", ".md"))
-    documents = [Document(file.read_text("utf-8"), metadata={"source": file.name}) for file in files]
+    documents = [
+        Document(chunk, metadata={"source": file.name})
+        for file in files
+        for chunk in textwrap.wrap(file.read_text("utf-8"), 1000)
+    ]
     words = TfidfVectorizer()
     vectors = words.fit_transform(document.page_content for document in documents)
 

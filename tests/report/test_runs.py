@@ -247,6 +247,16 @@ def test_the_finding_says_when_little_was_kept_and_needs_no_index(finished_run, 
     assert "corpus: not at hand" in page and "No Self-BLEU" in page
 
 
+def test_an_arm_that_is_behind_does_not_hold_back_the_finding(finished_run, tmp_path):
+    run = shutil.copytree(finished_run, tmp_path / "run")
+    for loop in (2, 3):
+        (run / f"loops/oracle.00{loop}.json").unlink()
+    assert rayrag("report", run) == 0
+    page = (run / "report.html").read_text()
+    assert "of the top 5, in loop 3." in page and "With oracle, people wrote 100% of the top 20 in loop 1" in page
+    assert {row["loop"] for row in reported(run, "between-filters")} == {1}
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -63,10 +63,9 @@ def last_loops(experiments: Sequence[Experiment]) -> Table:
     metrics = measured(experiments, (*METRICS, *RATES))
     rows, values = [["Run", "Loop", "Arm", "Against", *map(METRIC_NAMES.__getitem__, metrics)]], []
     for at, experiment in enumerate(experiments):
-        loop = experiment.last
-        earlier = [e for e in experiments[:at] if e.last == loop and e.has_questions_of(experiment)]
-        for arm in experiment.arms:
-            other = next((e for e in earlier if arm in e.arms), None)
+        earlier = [e for e in experiments[:at] if e.has_questions_of(experiment)]
+        for arm, loop in experiment.first.loops.items():
+            other = next((e for e in earlier if e.first.loops.get(arm) == loop), None)
             rows.append([experiment.name, str(loop), arm, other.name if other else ""])
             for metric in metrics:
                 estimate = experiment.estimate(arm, loop, metric)
@@ -84,13 +83,12 @@ def last_loops(experiments: Sequence[Experiment]) -> Table:
 def decline(experiments: Sequence[Experiment]) -> Table:
     rows, values = [["Run", "Data set", "Metric", "Loop 1", "Halfway", "Last loop", "Change"]], []
     for experiment in (experiment for experiment in experiments if "none" in experiment.arms):
-        loops = {"loop_1": 1, "halfway": math.ceil(experiment.last / 2), "last_loop": experiment.last}
+        last = experiment.last_of("none")
+        loops = {"loop_1": 1, "halfway": math.ceil(last / 2), "last_loop": last}
         for dataset in [*experiment.datasets, ALL] if experiment.datasets[1:] else [ALL]:
             for metric in measured([experiment], ("acc@5", "em")):
                 found = {name: experiment.estimate("none", loop, metric, dataset) for name, loop in loops.items()}
-                change = paired_difference(
-                    *(experiment.ratio("none", n, metric, dataset) for n in (experiment.last, 1))
-                )
+                change = paired_difference(*(experiment.ratio("none", n, metric, dataset) for n in (last, 1)))
                 cells = [*(percent(estimate, "\n") for estimate in found.values()), points(change, "\n")]
                 rows.append([experiment.name, dataset, METRIC_NAMES[metric], *cells])
                 key = {"run": experiment.name, "dataset": dataset, "metric": metric}

@@ -12,10 +12,9 @@ from rayrag.detection.policy import LLM
 from rayrag.evaluation.run_texts import human_texts
 from rayrag.metrics.diversity import self_bleu
 from rayrag.metrics.intervals import Ratio
-from rayrag.report.runs.stored import StoredRun
+from rayrag.report.runs.stored import TOP, StoredRun
 from rayrag.simulation.scoring import PerQuestion, loop_ratios
 
-TOP = 20
 Step = tuple[str, int]
 Counts = dict[Step, dict[str, Ratio]]
 """By arm and loop, and then by metric."""
@@ -29,7 +28,7 @@ def count_run(run: StoredRun) -> Counts:
     for step in run.steps:
         candidates, answers = (PerQuestion(run.tables.read(n, *step), run.keys) for n in ("candidates", "answers"))
         counts[step] = loop_ratios(candidates, answers, (), run.tables.marker(*step)["judged"])
-        counts[step] |= _by_origin(candidates, run.written)
+        counts[step] |= _by_origin(candidates, run.written, run.depth)
         is_top = candidates.first_kept(_COMPARED).to_numpy(bool)
         for question, passage in zip(candidates.question[is_top], candidates.rows.passage_id[is_top], strict=True):
             tops[question][step].append(passage)
@@ -38,10 +37,12 @@ def count_run(run: StoredRun) -> Counts:
     return counts
 
 
-def _by_origin(candidates: PerQuestion, written: pd.DataFrame) -> Iterator[tuple[str, Ratio]]:
+def _by_origin(candidates: PerQuestion, written: pd.DataFrame, depth: int) -> Iterator[tuple[str, Ratio]]:
     rows, top = candidates.rows, candidates.first_kept(TOP)
     origins = written[["mode", "generator"]].reindex(rows.passage_id).set_index(rows.index)
-    yield "short", Ratio((candidates.count(top) < TOP).astype(int), np.ones(len(candidates.count(top))))
+    kept = candidates.count(top)
+    yield "kept", Ratio(kept, np.ones(len(kept)))
+    yield "short", Ratio((kept < depth).astype(int), np.ones(len(kept)))
     for mode in MODES:
         yield f"share/{mode}", candidates.mean_share(rows.is_llm & (origins["mode"] == mode), top)
     flagged, decided = rows.verdict == LLM, rows.verdict.notna() & rows.is_llm

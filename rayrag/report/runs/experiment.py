@@ -24,13 +24,16 @@ class Experiment:
         self.name = f"{runs[0].name} ({len(runs)} seeds)" if runs[1:] else runs[0].name
         self.arms = list(self.first.loops)
         self.filters = [arm for arm in self.arms if arm not in UNDETECTED_ARMS]
-        self.last = min(self.first.loops.values())
-        """The last loop that all arms have finished."""
+        self.last = max(self.first.loops.values())
         self.datasets = list(self.first.questions.dataset.unique())
 
     @cached_property
     def by_seed(self) -> list[Counts]:
         return list(map(count_run, self.runs))
+
+    def last_of(self, *arms: str) -> int:
+        """The last loop that all have finished, of those that the run has."""
+        return min(self.first.loops.get(arm, self.last) for arm in arms)
 
     def ratio(self, arm: str, loop: int, metric: str, dataset: str = ALL) -> Ratio:
         """Summed over the seeds, so that the question stays the unit. All zeros where nothing defines it."""
@@ -60,16 +63,15 @@ class Experiment:
 def result_settings(run: StoredRun) -> dict[str, Any]:
     """Those that can change a result."""
     settings = {key: value for key, value in run.config.items() if key not in _NO_RESULT}
-    return settings | {"detectors": {arm: d for arm, d in run.config["detectors"].items() if arm in run.loops}}
+    detectors = {arm: detector for arm, detector in run.config["detectors"].items() if arm in run.loops}
+    return settings | {"detectors": detectors, "finished loops": [f"{arm} {n}" for arm, n in run.loops.items()]}
 
 
 def experiments_of(runs: Sequence[StoredRun]) -> list[Experiment]:
     """Runs with one seed are not pooled, as they may share their very generations."""
     groups: dict[tuple[str, int], list[StoredRun]] = {}
     for run in runs:
-        same = fingerprint(
-            *(side | {"seed": 0} for side in (result_settings(run), run.manifest["identity"])), run.loops
-        )
+        same = fingerprint(*(side | {"seed": 0} for side in (result_settings(run), run.manifest["identity"])))
         homes = (groups.setdefault((same, repeat), []) for repeat in itertools.count())
         next(home for home in homes if all(other.config["seed"] != run.config["seed"] for other in home)).append(run)
     return list(map(Experiment, groups.values()))

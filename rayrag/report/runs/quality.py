@@ -15,7 +15,7 @@ RATES = ("fpr", "recall")
 
 
 def quality_tables(experiment: Experiment) -> Iterator[Table]:
-    loops = shown_loops(range(1, max(experiment.first.loops.values()) + 1))
+    loops = shown_loops(range(1, experiment.last + 1))
     yield _by_arm(experiment, "table-1", "Table 1: retrieval and answers", "Loop", {str(n): (n, ALL) for n in loops})
     if experiment.datasets[1:]:
         groups = {dataset: (experiment.last, dataset) for dataset in experiment.datasets}
@@ -50,9 +50,10 @@ def _by_arm(experiment: Experiment, name: str, title: str, heading: str, groups:
 
 
 def _between_filters(experiment: Experiment) -> Table:
-    loop, metrics = experiment.last, measured([experiment], (*METRICS, *RATES))
+    metrics = measured([experiment], (*METRICS, *RATES))
     rows, values = [["Loop", "Arm", "Less", *map(METRIC_NAMES.__getitem__, metrics)]], []
     for other, arm in itertools.combinations((arm for arm in experiment.arms if arm != "none"), 2):
+        loop = experiment.last_of(arm, other)
         differences = {metric: experiment.difference(arm, other, loop, metric) for metric in metrics}
         rows.append([str(loop), arm, other, *(points(difference, "\n") for difference in differences.values())])
         key = {"arm": arm, "other": other, "loop": loop}
@@ -64,7 +65,7 @@ def _between_filters(experiment: Experiment) -> Table:
 def _seeds(experiment: Experiment) -> Table:
     loop, metrics = experiment.last, measured([experiment], (*METRICS, *RATES))
     rows, values = [["Arm", *map(METRIC_NAMES.__getitem__, metrics)]], []
-    for arm in experiment.arms:
+    for arm in (arm for arm in experiment.arms if experiment.last_of(arm) == loop):
         rows.append([arm])
         for metric in metrics:
             ratios = filter(None, (counts[arm, loop].get(metric) for counts in experiment.by_seed))

@@ -11,9 +11,8 @@ from rayrag.corpus.records import QUESTION
 from rayrag.report.drawing import curves, whole_numbers
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.runs.cells import BANDS
-from rayrag.report.runs.counts import TOP
 from rayrag.report.runs.experiment import Experiment
-from rayrag.report.runs.stored import StoredRun
+from rayrag.report.runs.stored import TOP, StoredRun
 from rayrag.report.styles import HUMAN_COLOUR, MODE_COLOURS, arm_styles
 
 _AUTHORS = {f"human@{TOP}": ("Human", HUMAN_COLOUR)} | {
@@ -24,7 +23,14 @@ _AUTHORS = {f"human@{TOP}": ("Human", HUMAN_COLOUR)} | {
 def retrieved_parts(experiment: Experiment) -> Iterator[Part]:
     shares = experiment.by_loop(experiment.arms, _AUTHORS)
     panels = [Panel(arm, partial(_stacked, mine)) for arm, mine in shares.groupby("arm", sort=False)]
-    yield Picture("top-20", f"Who wrote the top {TOP}", panels, shares, "After filtering.", 3 + (len(panels) == 4))
+    yield Picture(
+        "top-20",
+        f"Who wrote the top {experiment.first.depth}",
+        panels,
+        shares,
+        "After filtering.",
+        3 + (len(panels) == 4),
+    )
     alike = experiment.by_loop(experiment.arms, ["self_bleu"])
     if alike.empty:
         yield Text(["No Self-BLEU: it needs two kept passages or more, and the index that holds the human ones."])

@@ -11,6 +11,8 @@ from rayrag.errors import UserError
 from rayrag.simulation.tables import RunTables
 from rayrag.storage.location import Location
 
+TOP = 20
+
 
 class StoredRun:
     def __init__(self, name: str, folder: Location, manifest: dict[str, Any]) -> None:
@@ -33,6 +35,11 @@ class StoredRun:
     def first_arm(self) -> str:
         """The unfiltered one, if there is one."""
         return "none" if "none" in self.loops else next(iter(self.loops))
+
+    @property
+    def depth(self) -> int:
+        """How many passages Human@20 can be about."""
+        return int(min(TOP, self.config["candidates"]))
 
     @cached_property
     def generated(self) -> pd.DataFrame:
