@@ -11,13 +11,13 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from rayrag.report.runs.cells import percent
 
 from benchmarks.measuring import with_workers_allocator
 from rayrag import load_detector
 from rayrag.cli.main import main as rayrag
 from rayrag.config.schema import Resources
 from rayrag.metrics.intervals import bootstrap_ratio
+from rayrag.report.runs.cells import percent
 from rayrag.runtime.session import ray_session
 
 

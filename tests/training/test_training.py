@@ -9,7 +9,6 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from rayrag.report.runs.detection import training_data
 from transformers import pipeline
 
 from rayrag.config.loading import load_config
@@ -18,6 +17,7 @@ from rayrag.corpus.questions import sample_questions
 from rayrag.detection.detectors import load_scorer, pin_detector
 from rayrag.detection.form_baseline import cross_validated_form_scores
 from rayrag.metrics.detection import ranking_metrics
+from rayrag.report.runs.detection import training_data
 from rayrag.storage.location import Location
 from rayrag.training.examples import read_examples
 from rayrag.training.recipe import Recipe
