@@ -7,6 +7,7 @@ ln p(x_t), and the mean and variance of ln p(v) when v is drawn from q.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -14,6 +15,7 @@ from transformers import AutoModelForCausalLM
 from rayrag.config.schema import DetectorConfig
 from rayrag.errors import UserError
 from rayrag.models.batching import token_batches
+from rayrag.models.cores import in_teams
 from rayrag.models.loading import load_pretrained
 from rayrag.models.prepacking import prepack
 
@@ -46,23 +48,23 @@ class ZeroShotDetector:
         windows = (getattr(m.config, "max_position_embeddings", None) for m in (self._model, self._reference))
         self._max_tokens = min([config.max_tokens, *filter(None, windows)])
 
-    @torch.inference_mode()
     def score(self, texts: Sequence[str], questions: Sequence[str] | None = None) -> list[float]:
         rows = self._tokenizer(list(texts), truncation=True, max_length=self._max_tokens)["input_ids"] if texts else []
         scores = [_NOTHING_TO_SCORE[self._kind]] * len(rows)
         scorable = [at for at, row in enumerate(rows) if len(row) > 1]
-        device = self._model.device
-        budget = _LOGITS_PER_BATCH[device.type] // self._model.get_output_embeddings().out_features
-        for batch in token_batches([len(rows[at]) for at in scorable], budget):
-            members = [scorable[at] for at in batch]
-            # Padding on the right needs no mask: no real token attends to what comes after it.
-            ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(rows[at]) for at in members], True).to(device)
-            counts = torch.tensor([len(rows[at]) - 1 for at in members], device=device)
-            is_real = torch.arange(ids.shape[1] - 1, device=device) < counts[:, None]
-            sums = torch.where(is_real[..., None], self._moments(ids).double(), 0).sum(dim=1)
-            for at, (actual, mean, variance) in zip(members, sums.tolist(), strict=True):
-                scores[at] = _CRITERIA[self._kind](actual, mean, variance, len(rows[at]) - 1)
+        budget = _LOGITS_PER_BATCH[self._model.device.type] // self._model.get_output_embeddings().out_features
+        batches = [[scorable[at] for at in b] for b in token_batches([len(rows[at]) for at in scorable], budget)]
+        sums = in_teams([self._model, self._reference], self._sums, [[rows[at] for at in batch] for batch in batches])
+        for at, (actual, mean, variance) in zip(chain(*batches), chain(*sums), strict=True):
+            scores[at] = _CRITERIA[self._kind](actual, mean, variance, len(rows[at]) - 1)
         return scores
+
+    def _sums(self, rows: list[list[int]]) -> list[list[float]]:
+        # Padding on the right needs no mask: no real token attends to what comes after it.
+        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True).to(self._model.device)
+        counts = torch.tensor([len(row) - 1 for row in rows], device=ids.device)
+        is_real = torch.arange(ids.shape[1] - 1, device=ids.device) < counts[:, None]
+        return torch.where(is_real[..., None], self._moments(ids).double(), 0).sum(dim=1).tolist()
 
     def _moments(self, ids: torch.Tensor) -> torch.Tensor:
         is_same = self._reference is self._model

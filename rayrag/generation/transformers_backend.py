@@ -13,11 +13,13 @@ from rayrag.generation import cpu_decoding
 from rayrag.generation.protocol import Request
 from rayrag.generation.sampling import SeededSampler
 from rayrag.models.batching import token_batches
+from rayrag.models.cores import in_teams, team_count
 from rayrag.models.loading import load_pretrained
 from rayrag.models.prepacking import prepack
 from rayrag.watermark.green_lists import GreenLists
 
 _TOKEN_BUDGETS = {"cpu": 24576, "cuda": 32768}
+_ROWS_PER_TEAM = 12  # each team reads all of the weights at every step
 
 
 class TransformersGenerator:
@@ -66,22 +68,35 @@ class TransformersGenerator:
             )
         return ids
 
-    @torch.inference_mode()
     def _complete(self, prompts: list[list[int]], requests: list[Request]) -> list[str]:
-        sampler = SeededSampler(requests, self._config, self._endings, self._green_lists)
-        limit = requests[0].max_new_tokens
-        if self._decodes_itself:
-            replies = cpu_decoding.decode(self._model, prompts, limit, self._endings, sampler.draw)
-        else:
-            inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
-            width = inputs["input_ids"].shape[1]
-            settings = {"max_new_tokens": limit, "logits_processor": sampler.for_generate(width)}
-            replies = self._model.generate(**inputs.to(self._model.device), **settings)[:, width:].tolist()
-            replies = [list(itertools.takewhile(lambda token: token not in self._endings, row)) for row in replies]
+        replies = self._decode(prompts, requests) if self._decodes_itself else self._generate(prompts, requests)
         self.usage.update(prompt_tokens=sum(map(len, prompts)), completion_tokens=sum(map(len, replies)))
         return [
             self._text(p if r.continues else [], reply) for p, r, reply in zip(prompts, requests, replies, strict=True)
         ]
+
+    def _decode(self, prompts: list[list[int]], requests: list[Request]) -> list[list[int]]:
+        def decode(share: slice) -> list[list[int]]:
+            draw = self._sampler(requests[share]).draw
+            return cpu_decoding.decode(self._model, prompts[share], requests[0].max_new_tokens, self._endings, draw)
+
+        teams = team_count([self._model], len(prompts) // _ROWS_PER_TEAM)
+        shares = in_teams([self._model], decode, [slice(first, None, teams) for first in range(teams)], teams)
+        return [shares[at % teams][at // teams] for at in range(len(prompts))]
+
+    @torch.inference_mode()
+    def _generate(self, prompts: list[list[int]], requests: list[Request]) -> list[list[int]]:
+        inputs = self._tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
+        width = inputs["input_ids"].shape[1]
+        replies = self._model.generate(
+            **inputs.to(self._model.device),
+            max_new_tokens=requests[0].max_new_tokens,
+            logits_processor=self._sampler(requests).for_generate(width),
+        )[:, width:].tolist()
+        return [list(itertools.takewhile(lambda token: token not in self._endings, row)) for row in replies]
+
+    def _sampler(self, requests: list[Request]) -> SeededSampler:
+        return SeededSampler(requests, self._config, self._endings, self._green_lists)
 
     def _text(self, before: list[int], reply: list[int]) -> str:
         """Decoded alone, a continuation can lose the space before its first word."""

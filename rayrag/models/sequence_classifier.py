@@ -12,6 +12,7 @@ from transformers import AutoModelForSequenceClassification
 from rayrag.config.schema import ModelConfig
 from rayrag.errors import UserError
 from rayrag.models.batching import TOKEN_BUDGETS, token_batches
+from rayrag.models.cores import in_teams
 from rayrag.models.loading import in_float32, load_pretrained
 from rayrag.models.packing import can_pack, packed_logits
 from rayrag.models.prepacking import prepack
@@ -48,12 +49,13 @@ class SequenceClassifier:
         logits = torch.empty(len(texts), self._model.config.num_labels, dtype=torch.float64)
         starts = range(0, len(texts), _TEXTS_AT_ONCE)
         parts = [slice(start, start + _TEXTS_AT_ONCE) for start in starts]
-        outputs = []
+        outputs: list[tuple[list[int], torch.Tensor]] = []
         # The next texts are tokenised while a GPU works on these, and nothing is fetched from it until the end.
         with ThreadPoolExecutor(1) as ahead:
             prepared = ahead.map(lambda part: self._batches(texts[part], questions and questions[part]), parts)
             for start, batches in zip(starts, prepared, strict=True):
-                outputs += [([start + at for at in batch], self._forward(inputs)) for batch, inputs in batches]
+                found = in_teams([self._model], self._forward, [inputs for _, inputs in batches])
+                outputs += zip(([start + at for at in batch] for batch, _ in batches), found, strict=True)
         for positions, output in outputs:
             logits[positions] = output.to("cpu", torch.float64)
         return logits

@@ -23,7 +23,8 @@ from rayrag.errors import UserError, first_line
 
 def worker_environment(has_gpu: bool) -> dict[str, str]:
     # glibc otherwise hands every large tensor back to the kernel, and pays to map it again.
-    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+    # Only the first arena, which other threads would not use, heeds these limits.
+    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30), "MALLOC_ARENA_MAX": "1"}
     # Ray does not hide the GPUs from a worker that asked for none.
     return {} if has_gpu else allocator | {"CUDA_VISIBLE_DEVICES": ""}
 
