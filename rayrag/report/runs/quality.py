@@ -51,7 +51,7 @@ def _by_arm(experiment: Experiment, name: str, title: str, heading: str, groups:
 
 def _between_filters(experiment: Experiment) -> Table:
     metrics = measured([experiment], (*METRICS, *RATES))
-    rows, values = [["Loop", "Arm", "Less", *map(METRIC_NAMES.__getitem__, metrics)]], []
+    rows, values = [["Loop", "Arm", "Minus", *map(METRIC_NAMES.__getitem__, metrics)]], []
     for other, arm in itertools.combinations((arm for arm in experiment.arms if arm != "none"), 2):
         loop = experiment.last_of(arm, other)
         differences = {metric: experiment.difference(arm, other, loop, metric) for metric in metrics}

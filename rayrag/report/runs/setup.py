@@ -42,7 +42,10 @@ def setup_table(experiments: Sequence[Experiment]) -> Table:
 def cost_tables(run: StoredRun) -> Iterator[Table]:
     seconds = run.manifest["seconds"]
     rows = [["Stage", "Time"], *([stage, duration(taken)] for stage, taken in seconds.items())]
-    note = "A stage that was interrupted counts only its last attempt, and the simulation only its finished loops."
+    note = (
+        "A command counts once it has ended. A stage that was interrupted counts only its last attempt, and the "
+        "simulation only its finished loops."
+    )
     yield Table("time", "Time by stage", rows, pd.DataFrame(seconds.items(), columns=["stage", "seconds"]), note)
     calls = [
         {"model": name, **tally, "reused": 1 - tally["computed"] / tally["requested"]}
