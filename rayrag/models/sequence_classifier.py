@@ -1,11 +1,9 @@
 """Logits for texts or pairs of texts: the common part of cross-encoders and classifier detectors."""
 
-import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 
@@ -13,23 +11,12 @@ from rayrag.config.schema import ModelConfig
 from rayrag.errors import UserError
 from rayrag.models.batching import TOKEN_BUDGETS, token_batches
 from rayrag.models.cores import in_teams
+from rayrag.models.encoding import Inputs, encode, padded
 from rayrag.models.loading import in_float32, load_pretrained
 from rayrag.models.packing import can_pack, packed_logits
 from rayrag.models.prepacking import prepack
 
-_QUESTION_CHARACTERS = 4000
-_MOST_CHARACTERS_PER_TOKEN = 24
 _TEXTS_AT_ONCE = 4096
-
-Inputs = dict[str, torch.Tensor]
-
-
-def encode(tokenizer: Any, texts: Sequence[str], questions: Sequence[str] | None, limit: int, **more: Any) -> Any:
-    # The tokenizer would read all of a long text, and of a long pair build every combination of the parts it cuts off.
-    columns = [[text[: _MOST_CHARACTERS_PER_TOKEN * max(limit, 512)] for text in texts]]
-    if questions is not None:
-        columns.insert(0, [question[:_QUESTION_CHARACTERS] for question in questions])
-    return tokenizer(*columns, truncation=True, max_length=min(limit, tokenizer.model_max_length), **more)
 
 
 class SequenceClassifier:
@@ -61,21 +48,11 @@ class SequenceClassifier:
         return logits
 
     def _batches(self, texts: Sequence[str], questions: Sequence[str] | None) -> list[tuple[list[int], Inputs]]:
-        encoded = encode(self._tokenizer, texts, questions, self._max_tokens, return_attention_mask=False)
-        lengths = list(map(len, encoded["input_ids"]))
-        batches = []
-        for batch in token_batches(lengths, TOKEN_BUDGETS[self._model.device.type]):
-            is_real = np.arange(lengths[batch[0]]) < np.array([[lengths[at]] for at in batch])
-            is_real = is_real if self._tokenizer.padding_side == "right" else is_real[:, ::-1]
-            inputs = {"attention_mask": torch.from_numpy(is_real.astype(np.int64))}
-            for name, column in encoded.items():
-                padded = np.full(is_real.shape, self._tokenizer.pad_token_id if name == "input_ids" else 0, np.int64)
-                padded[is_real] = np.fromiter(itertools.chain.from_iterable(column[at] for at in batch), np.int64)
-                inputs[name] = torch.from_numpy(padded)
-            batches.append((batch, inputs))
-        return batches
+        encoded = encode(self._tokenizer, texts, questions, self._max_tokens)
+        batches = token_batches(list(map(len, encoded["input_ids"])), TOKEN_BUDGETS[self._model.device.type])
+        return [(batch, padded(self._tokenizer, encoded, batch)) for batch in batches]
 
     def _forward(self, inputs: Inputs) -> Any:
-        if can_pack(self._model) and self._tokenizer.padding_side == "right":
+        if can_pack(self._model, self._model.dtype) and self._tokenizer.padding_side == "right":
             return packed_logits(self._model, inputs)
         return self._model(**{name: column.to(self._model.device) for name, column in inputs.items()}).logits

@@ -8,9 +8,9 @@ from transformers import AutoModelForSequenceClassification, get_linear_schedule
 
 from rayrag.config.schema import DetectorConfig, TrainingConfig
 from rayrag.detection.losses import cross_entropy, positive_unlabelled
+from rayrag.models.encoding import encode, padded
 from rayrag.models.loading import load_pretrained
 from rayrag.models.packing import can_pack, packed_logits
-from rayrag.models.sequence_classifier import encode
 from rayrag.training.recipe import Batch
 
 
@@ -26,7 +26,9 @@ class Learner:
         self.trained = {name: weights for name, weights in self.model.named_parameters() if weights.requires_grad}
         self.optimizer = torch.optim.AdamW(self.trained.values(), config.learning_rate, weight_decay=0.0, fused=True)
         self.schedule = get_linear_schedule_with_warmup(self.optimizer, int(config.warmup * steps), steps)
-        self.forward: Any = _Logits(self.model, self.tokenizer.padding_side == "right")
+        dtype = torch.bfloat16 if in_bfloat16 else torch.float32
+        is_packed = self.tokenizer.padding_side == "right" and can_pack(self.model, dtype)
+        self.forward: Any = _Logits(self.model, is_packed)
         """A module, which several workers wrap to share its gradients."""
 
     def step(
@@ -40,9 +42,9 @@ class Learner:
         mine, is_llm = slice(rank, None, workers), [example.is_llm for example in batch]
         questions = [example.question for example in batch] if self._config.use_question else None
         encoded = encode(self.tokenizer, [example.text for example in batch], questions, self._config.max_tokens)
-        inputs = self.tokenizer.pad({name: column[mine] for name, column in encoded.items()}, return_tensors="pt")
+        inputs = padded(self.tokenizer, encoded, range(len(batch))[mine])
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._in_bfloat16):
-            logits = self.forward(dict(inputs.to(self._device))).float()
+            logits = self.forward(inputs).float()
         log_odds = (logits[:, 1] - logits[:, 0]) * (1 if self._llm_label else -1)
         loss = cross_entropy(log_odds, is_llm, mine)
         if self._config.loss == "mpu":
@@ -57,12 +59,14 @@ class Learner:
 
 
 class _Logits(torch.nn.Module):
-    def __init__(self, model: Any, is_right_padded: bool) -> None:
+    def __init__(self, model: Any, is_packed: bool) -> None:
         super().__init__()
-        self.model, self._is_packed = model, is_right_padded and can_pack(model)
+        self.model, self._is_packed = model, is_packed
 
     def forward(self, inputs: dict[str, torch.Tensor]) -> Any:
-        return packed_logits(self.model, inputs) if self._is_packed else self.model(**inputs).logits
+        if self._is_packed:
+            return packed_logits(self.model, inputs)
+        return self.model(**{name: column.to(self.model.device) for name, column in inputs.items()}).logits
 
 
 def _freeze_lower_layers(model: Any, top_layers: int | None) -> None:
