@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
 from rayrag.runtime.session import worker_environment
 
-T = TypeVar("T")
 COUNTS = Path("runs/benchmarks")
 
 
@@ -83,7 +81,7 @@ def side_by_side(contenders: Mapping[str, Callable[[], object]], repeats: int = 
     return {name: [seconds[name] for seconds in rounds] for name in contenders}
 
 
-def fastest(contenders: Mapping[T, Callable[[], object]]) -> T:
+def fastest[T](contenders: Mapping[T, Callable[[], object]]) -> T:
     """A peer's best settings, by one trial of each."""
     return min(contenders, key=lambda name: timed(contenders[name])[0])
 

@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f cluster/Dockerfile -t rayrag .
 # torch and vLLM bring the CUDA libraries as wheels; the host brings a driver for CUDA 13.
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # vLLM compiles kernels when it starts. KubeRay's probes use wget, and Ray's launcher uses ssh and rsync.
 RUN apt-get update \

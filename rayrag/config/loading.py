@@ -6,7 +6,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
@@ -33,8 +33,6 @@ _START: dict[str, Any] = {
     },
     "generation": {"modes": dict.fromkeys(MODES, 1.0)},
 }
-
-T = TypeVar("T")
 
 
 def load_config(source: str | None, settings: Sequence[str] = (), detector: str | None = None) -> Config:
@@ -166,7 +164,7 @@ def _spelled_out(tree: dict[str, Any]) -> dict[str, Any]:
     return tree
 
 
-def _typed(schema: type[T], values: dict[str, Any], prefix: str = "") -> T:
+def _typed[T](schema: type[T], values: dict[str, Any], prefix: str = "") -> T:
     merged = OmegaConf.structured(schema)
     for key, value in values.items():
         try:

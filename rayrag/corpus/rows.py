@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,8 +17,6 @@ from rayrag.storage.location import Location
 MAP_THEM = "Settings such as columns.text=NAME and columns.question=NAME name your own"
 BATCH_ROWS = 2048
 _BATCH_CHARACTERS = 1 << 24
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +73,7 @@ def _as_text(column: Sequence[Any] | pa.Array) -> pa.Array:
     return column.cast(pa.large_string()) if isinstance(column, pa.Array) else pa.array(column, pa.large_string())
 
 
-def grouped(
+def grouped[T](
     sized: Iterable[tuple[int, T]], most_items: int = BATCH_ROWS, full_characters: int = _BATCH_CHARACTERS
 ) -> Iterator[list[T]]:
     """Items that come with their number of characters, in lists that stay small in memory."""

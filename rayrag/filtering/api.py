@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rayrag.config.checks import check_filter
 from rayrag.config.loading import load_config
@@ -15,7 +15,6 @@ from rayrag.errors import UserError
 from rayrag.filtering.client import ServedDetector
 from rayrag.filtering.local import LocalDetector, pin_for_use, require_texts
 
-D = TypeVar("D", bound=str | Mapping[str, Any])
 Detector = LocalDetector | ServedDetector
 Source = Detector | str | os.PathLike[str]
 
@@ -35,7 +34,7 @@ def load_detector(source: str | os.PathLike[str], api_key: str | None = None, **
     return LocalDetector(pin_for_use(config.detector), config.serve.cache_mb)
 
 
-class Judged(NamedTuple, Generic[D]):
+class Judged[D: str | Mapping[str, Any]](NamedTuple):
     position: int
     """In the given ranking, from 0."""
     document: D
@@ -43,7 +42,7 @@ class Judged(NamedTuple, Generic[D]):
 
 
 @dataclass(frozen=True)
-class Filtered(Generic[D]):
+class Filtered[D: str | Mapping[str, Any]]:
     kept: list[Judged[D]]
     dropped: list[Judged[D]]
     notice: str | None
@@ -73,7 +72,7 @@ class Filter:
         self._top_n, self._trust_metadata = top_n, trust_metadata
         self.detector = detector if isinstance(detector, Detector) else load_detector(detector, api_key)
 
-    def __call__(self, query: str | None, documents: Sequence[D]) -> Filtered[D]:
+    def __call__[D: str | Mapping[str, Any]](self, query: str | None, documents: Sequence[D]) -> Filtered[D]:
         """A document is a string, or a mapping with `text`. Its verdict may stand in it, or in its `metadata`."""
         if isinstance(documents, str):
             raise TypeError("give a list of documents")

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-Batch = TypeVar("Batch")
-Result = TypeVar("Result")
 
 _MOST_TEAMS = 8  # each holds one batch's activations
 _BATCHES_PER_TEAM = 3  # with fewer, the last batch keeps the others waiting for too long
@@ -20,7 +17,7 @@ def team_count(models: Sequence[Any], at_most: int) -> int:
     return max(count for count in range(1, min(at_most, _MOST_TEAMS) + 1) if torch.get_num_threads() % count == 0)
 
 
-def in_teams(
+def in_teams[Batch, Result](
     models: Sequence[Any], work: Callable[[Batch], Result], batches: Sequence[Batch], teams: int | None = None
 ) -> list[Result]:
     """`work` for each batch, in order and without gradients."""

@@ -1,19 +1,16 @@
 """A model's settings tied to its exact weights or code."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from rayrag.config.schema import ModelConfig
 from rayrag.models.checkpoint import Checkpoint, find_checkpoint
 from rayrag.models.pickles import check_weights
 from rayrag.models.plugins import find_plugin
 
-C = TypeVar("C", bound=ModelConfig, covariant=True)
-M = TypeVar("M", bound=ModelConfig)
-
 
 @dataclass(frozen=True)
-class Pinned(Generic[C]):
+class Pinned[C: ModelConfig]:
     config: C
     """Loads the same model on any node."""
     identity: dict[str, Any]
@@ -21,7 +18,7 @@ class Pinned(Generic[C]):
     checkpoint: Checkpoint | None = None
 
 
-def pin(key: str, config: M, *settings: str) -> Pinned[M]:
+def pin[M: ModelConfig](key: str, config: M, *settings: str) -> Pinned[M]:
     """`settings` names the fields of `config` that change a model's output."""
     if config.plugin:
         plugin, contents = find_plugin(f"{key}.plugin", config.plugin)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,6 @@ import pyarrow as pa
 from rayrag.corpus.records import PASSAGES, Passage, table_of
 from rayrag.retrieval.protocols import first_k
 from rayrag.storage.arrays import Array
-
-P = TypeVar("P")
-R = TypeVar("R")
 
 
 class Found(NamedTuple):
@@ -74,7 +71,7 @@ class Part:
         return pa.concat_tables(tables).take(positions)
 
 
-def on_each(parts: Sequence[P], work: Callable[[P], R]) -> list[R]:
+def on_each[P, R](parts: Sequence[P], work: Callable[[P], R]) -> list[R]:
     """All at once: a part either waits for its actor or runs code that releases the GIL."""
     if len(parts) < 2:
         return list(map(work, parts))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import RayError
@@ -11,8 +11,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from rayrag.errors import StageError, UserError
 from rayrag.models.precision import cpu_dtype
 from rayrag.runtime.hardware import Node, this_machine
-
-T = TypeVar("T")
 
 _PROBE_SECONDS = 300
 
@@ -26,7 +24,7 @@ def on_node(node: str | None = None) -> Any:
     return NodeAffinitySchedulingStrategy(node or ray.get_runtime_context().get_node_id(), soft=False)
 
 
-def on_every_node(function: Callable[[], T], nodes: Collection[str] | None = None) -> dict[str, T]:
+def on_every_node[T](function: Callable[[], T], nodes: Collection[str] | None = None) -> dict[str, T]:
     here = ray.get_runtime_context().get_node_id()
     nodes = live_nodes() if nodes is None else nodes
     task = ray.remote(num_cpus=0)(lambda: function())

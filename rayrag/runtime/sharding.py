@@ -4,7 +4,6 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import pyarrow as pa
 import ray
@@ -13,14 +12,11 @@ from ray.exceptions import RayActorError, RayTaskError
 from rayrag.errors import RayragError, StageError, first_line
 from rayrag.runtime.session import collect_garbage_rarely
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _ROWS_PER_SHARD = 100
 _MAX_SHARDS = 8  # a shard is a process that mostly waits, and the broker merges their calls anyway
 
 
-def map_shards(name: str, work: Callable[[list[T]], R], rows: Sequence[T], shards: int | None) -> list[R]:
+def map_shards[T, R](name: str, work: Callable[[list[T]], R], rows: Sequence[T], shards: int | None) -> list[R]:
     """`work` on consecutive shards of `rows`, all at once. Results come in the order of the shards."""
     # Between calls, Ray ends the idle workers that a node has beyond its CPUs, and a new one takes seconds to start.
     cpus = max(2, int(ray.cluster_resources().get("CPU", 0)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -24,8 +24,6 @@ from rayrag.retrieval.protocols import Hit, Reranker, best_first
 from rayrag.runtime.corpus_actor import History, RemoteCorpus
 from rayrag.simulation.arms import Arm
 from rayrag.simulation.tables import SCHEMAS
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -174,7 +172,7 @@ def _stream(config: Config, loop: int, case: _Case, writer: Writer, purpose: str
     return config.seed, loop, case.question.dataset, case.question.id, writer.name, purpose
 
 
-def _side_by_side(work: Callable[[T], None], items: Iterable[T]) -> None:
+def _side_by_side[T](work: Callable[[T], None], items: Iterable[T]) -> None:
     """Models on different devices work at once, and one model's calls share its batches."""
     with ThreadPoolExecutor(max_workers=64) as threads:
         list(threads.map(work, items))

@@ -2,7 +2,7 @@
 
 python -m tests.storage.stored_sample
 
-Its human text is from the 2016 English Wikipedia (CC BY-SA), as gensim ships it. Its questions are model-written.
+Its human text is from the 2016 English Wikipedia (CC BY-SA). Its questions are model-written.
 """
 
 import json

@@ -2,8 +2,8 @@
 note: >-
   A miniature: small models and few questions show the mechanism. These are not the paper's numbers.
 
-# 106 articles of the 2016 English Wikipedia (CC BY-SA), which the gensim package ships.
-corpus: package://gensim/test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2
+# 106 articles of the 2016 English Wikipedia (CC BY-SA): see demo-wikipedia.md.
+corpus: package://rayrag/config/presets/demo-wikipedia.xml.bz2
 # Model-written questions about those articles. Those that are not sampled are the training questions.
 questions:
   wiki: package://rayrag/config/presets/demo-questions.jsonl

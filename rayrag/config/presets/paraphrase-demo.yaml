@@ -24,7 +24,7 @@ paraphrase:
   # Wikipedia articles of 2016 (CC BY-SA), each with its first sentence as its summary. No article is in both.
   sources:
     articles:
-      file: &wiki package://gensim/test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2
+      file: &wiki package://rayrag/config/presets/demo-wikipedia.xml.bz2
       min_tokens: 130
       max_tokens: 100000
       summarize: false
