@@ -180,7 +180,7 @@ def paraphrase_train(options: Namespace, settings: list[str]) -> None:
     print(f"{as_text(negatives_table(out))}\nEach pairing's figures and the detectors are in {options.out}")
 
 
-def _load(options: Namespace, settings: list[str]) -> "tuple[Config, Location]":
+def _load(options: Namespace, settings: list[str]) -> tuple[Config, Location]:
     from rayrag.config.loading import load_config
 
     config = load_config(options.config, settings, getattr(options, "detector", None))

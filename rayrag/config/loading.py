@@ -113,7 +113,7 @@ def _layers(source: str, seen: tuple[Path, ...], beside: Path = Path()) -> list[
 def _parse_value(text: str) -> Any:
     try:
         return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"])))["value"]
-    except (yaml.YAMLError, OmegaConfBaseException):
+    except yaml.YAMLError, OmegaConfBaseException:
         return text
 
 

@@ -52,7 +52,7 @@ class RetrieverConfig(ModelConfig):
         return self.method in ("bm25", "dense")
 
     @property
-    def as_bm25(self) -> "RetrieverConfig":
+    def as_bm25(self) -> RetrieverConfig:
         return RetrieverConfig(k1=self.k1, b=self.b)
 
 

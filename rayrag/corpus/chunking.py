@@ -33,7 +33,10 @@ def cut_table(documents: pa.Table, config: IndexConfig) -> tuple[pa.Table, int]:
     changes = (size == 0) | documents["is_wikitext"].to_numpy() | pc.match_substring_regex(text, _UNTIDY).to_numpy()
     long = size > 2 * limit
     changes[long] |= pc.count_substring(text.filter(long), " ").to_numpy() >= limit
-    cuts = [cut(document, config) for document in map(Document, *documents.filter(changes).to_pydict().values())]
+    cuts = [
+        cut(document, config)
+        for document in map(Document, *documents.filter(changes).to_pydict().values(), strict=True)
+    ]
     whole = documents.filter(~changes) if changes.any() else documents
     passages = pa.concat_tables(
         [

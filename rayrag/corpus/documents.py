@@ -32,7 +32,7 @@ def find_corpus_files(sources: Sequence[str], columns: Columns) -> list[Location
 
 def read_documents(files: Sequence[Location], where: str | None = None) -> Iterator[Document]:
     for table in read_document_tables(files, where):
-        yield from map(Document, *table.to_pydict().values())
+        yield from map(Document, *table.to_pydict().values(), strict=True)
 
 
 class Part(NamedTuple):

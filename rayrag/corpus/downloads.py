@@ -47,7 +47,7 @@ def download(source: str) -> Location:
             return Location.of(hf_hub_download(repository, file, revision=revision, repo_type="dataset"))
         with _copy_of(source).appearing() as partial:
             _save(source, partial)
-    except (TimeoutError, ConnectionResetError, http.client.IncompleteRead):
+    except TimeoutError, ConnectionResetError, http.client.IncompleteRead:
         raise StageError(f"the download of {source} broke off or stalled; run the command again") from None
     except (OSError, ValueError) as error:
         raise UserError(f"cannot download {source}: {first_line(error):.200}") from None

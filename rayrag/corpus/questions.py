@@ -76,8 +76,8 @@ def _answers(row: Row) -> tuple[str, ...]:
 def _parse_list(row: Row, text: str) -> Any:
     try:
         return json.loads(text, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         try:
             return ast.literal_eval(text)
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
+        except ValueError, SyntaxError, RecursionError, MemoryError:
             raise row.error(f'the answers {text:.60} are not a list like ["one", "other"]') from None

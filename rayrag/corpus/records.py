@@ -56,7 +56,7 @@ def passages_of(table: pa.Table) -> list[Passage]:
         else [False if name == "is_llm" else ""] * len(table)
         for name in Passage._fields
     ]
-    return list(map(Passage, *columns))
+    return list(map(Passage, *columns, strict=True))
 
 
 def contents_of(passages: pa.Table, separator: str) -> pa.ChunkedArray:

@@ -58,7 +58,7 @@ class Batch:
         """As Row.text, but null where a row has none of the columns."""
         try:
             columns = [_as_text(column) for column in map(self.column, names) if column is not None]
-        except (pa.ArrowException, UnicodeEncodeError):
+        except pa.ArrowException, UnicodeEncodeError:
             rows = map(self.row, range(self.size))
             return pa.array([None if row.get(names) is None else row.text(names) for row in rows], pa.large_string())
         if not columns:

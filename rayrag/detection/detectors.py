@@ -40,7 +40,7 @@ class PinnedDetector:
         first_step = self.watermark.identity if self.watermark else {}
         return self.model.identity | first_step | policy | {"shorter": list(map(list, policy["shorter"]))}
 
-    def for_workers(self) -> "PinnedDetector":
+    def for_workers(self) -> PinnedDetector:
         """Without what scoring does not need: the hashes of its texts can be many."""
         return replace(self, used_texts=frozenset(), record=None)
 

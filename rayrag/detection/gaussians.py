@@ -16,7 +16,7 @@ class Gaussians:
     llm_deviation: float
 
     @classmethod
-    def fit(cls, human: Sequence[float], llm: Sequence[float]) -> "Gaussians":
+    def fit(cls, human: Sequence[float], llm: Sequence[float]) -> Gaussians:
         fitted = cls(*(measure(scores) for scores in (human, llm) for measure in (statistics.fmean, statistics.pstdev)))
         if fitted.llm_mean <= fitted.human_mean or not (fitted.human_deviation and fitted.llm_deviation):
             means = f"{fitted.llm_mean:.3g} against {fitted.human_mean:.3g}"

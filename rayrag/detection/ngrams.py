@@ -19,7 +19,7 @@ def fit_ngrams(texts: Sequence[str], is_llm: Sequence[bool], weight: float) -> A
     counts = _counts(texts)
     frequency = np.bincount(counts.indices, minlength=_BUCKETS)
     idf = np.log((1 + len(texts)) / (1 + frequency)) + 1
-    model = LogisticRegression(C=10, class_weight="balanced", fit_intercept=False, solver="liblinear", random_state=0)
+    model = LogisticRegression(alpha=0.1, class_weight="balanced", fit_intercept=False, tol=1e-7, max_iter=1000)
     return np.stack([idf, weight * model.fit(_features(counts, idf), is_llm).coef_[0]]).astype(np.float32)
 
 

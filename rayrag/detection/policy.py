@@ -69,7 +69,7 @@ class Policy:
     def decide(self, detector: Detector | Chain, texts: Sequence[str], questions: Sequence[str]) -> list[Decision]:
         """A tie with the threshold is kept, and so is an abstention."""
         if not isinstance(detector, Chain):
-            return list(map(self._decision, texts, self._window_scores(detector, texts, questions)))
+            return list(map(self._decision, texts, self._window_scores(detector, texts, questions), strict=True))
         z_scores = detector.watermark.score(texts)
         rest = [at for at, z in enumerate(z_scores) if z <= Z_THRESHOLD]
         others = iter(self.decide(detector.classifier, [texts[at] for at in rest], [questions[at] for at in rest]))
@@ -82,7 +82,7 @@ class Policy:
         return dataclasses.asdict(self)
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Policy":
+    def from_record(cls, record: dict[str, Any]) -> Policy:
         values = {field.name: record[field.name] for field in dataclasses.fields(cls) if field.name in record}
         values["view"] = record["view"] and TextView(**record["view"])
         values["gaussians"] = record["gaussians"] and Gaussians(**record["gaussians"])

@@ -88,6 +88,6 @@ class Filter:
 
         return Filtered(judged(sifted.kept), judged(sifted.dropped), sifted.notice)
 
-    def __deepcopy__(self, _: Any) -> "Filter":
+    def __deepcopy__(self, _: Any) -> Filter:
         """Frameworks copy their parts. A filter has no state to keep apart, and its model is large."""
         return self

@@ -65,7 +65,7 @@ class LocalDetector:
 
     def known(self, texts: Sequence[str], questions: Sequence[str]) -> list[Decision | None]:
         """The decisions that need no model."""
-        keys = list(map(content_key, texts, questions))
+        keys = list(map(content_key, texts, questions, strict=True))
         with self._caching:
             return [_unscored(text) or self._cache.get(key) for text, key in zip(texts, keys, strict=True)]
 

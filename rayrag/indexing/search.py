@@ -99,7 +99,7 @@ def _best_documents(retriever: Retriever, queries: list[str], k: int, needs_text
     depth = k
     while todo := [query for query in queries if query not in best][: max(1, _HITS_AT_ONCE // depth)]:
         table = retriever.search(todo, depth, columns=COLUMNS if needs_text else ["document_id"])
-        hits = list(map(Hit, passages_of(table), table["score"].to_numpy().tolist()))
+        hits = list(map(Hit, passages_of(table), table["score"].to_numpy().tolist(), strict=True))
         for query, rows in zip(todo, query_slices(table, len(todo)), strict=True):
             documents: dict[str, Hit] = {}
             for hit in hits[rows]:

@@ -31,7 +31,7 @@ def check_weights(key: str, checkpoint: Checkpoint) -> None:
 
         try:
             names = list_repo_files(checkpoint.model, revision=checkpoint.revision)
-        except (OSError, httpx.HTTPError):
+        except OSError, httpx.HTTPError:
             return
     _refuse_pickles(f"{key}.allow_pickle", checkpoint.model, names)
 

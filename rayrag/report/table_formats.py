@@ -49,7 +49,7 @@ def as_latex(table: Table) -> str:
     is_long = [max(map(len, column)) > _TEXT_COLUMN for column in zip(*table.rows, strict=True)]
     paragraph = f"p{{{0.6 / max(1, sum(is_long[: table.names])):.2f}\\linewidth}}"
     columns = ["r" if at >= table.names else paragraph if long else "l" for at, long in enumerate(is_long)]
-    header, *rows = (" & ".join(map(cell, row, columns)) + r" \\" for row in table.rows)
+    header, *rows = (" & ".join(map(cell, row, columns, strict=True)) + r" \\" for row in table.rows)
     body = [rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
     caption = [rf"\caption{{{escaped(f'{table.title}. {table.note}')}}}", rf"\label{{tab:{table.name}}}"]
     start = ["% Needs booktabs, and LuaLaTeX or XeLaTeX for text that is not Latin.", r"\begin{table*}"]

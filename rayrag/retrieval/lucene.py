@@ -30,10 +30,16 @@ def lucene_identity(source: str | None) -> str:
     require_extra("the pyserini retriever", "pyserini", "pyserini")
     if commits := commit_points(Location.of(source)):
         return fingerprint([file.content_hash() for file in commits])
+    if "/" in source or Location.of(source).is_folder():
+        raise UserError(f"{source} is not the folder of a Lucene index")
     java("index.Term")  # the import below starts Java, and would not say what is missing
-    from pyserini.prebuilt_index_info import TF_INDEX_INFO
+    try:
+        from pyserini.prebuilt_index_info import TF_INDEX_INFO  # which downloads the list
 
-    if source not in TF_INDEX_INFO:
+        is_prebuilt = source in TF_INDEX_INFO
+    except OSError as error:
+        raise StageError(f"cannot look up {source} among pyserini's prebuilt indexes: {first_line(error)}") from None
+    if not is_prebuilt:
         raise UserError(f"{source} is neither a Lucene index nor the name of one of pyserini's, such as wikipedia-dpr")
     return source
 

@@ -19,13 +19,13 @@ class Found(NamedTuple):
     """The shard's number << 32 | the row."""
     score: Array
 
-    def where(self, chosen: Array) -> "Found":
+    def where(self, chosen: Array) -> Found:
         return Found(*(column[chosen] for column in self))
 
-    def reaching(self, floors: Array) -> "Found":
+    def reaching(self, floors: Array) -> Found:
         return self.where(self.score >= floors[self.query])
 
-    def ranked(self) -> tuple["Found", Array]:
+    def ranked(self) -> tuple[Found, Array]:
         """In order of query, falling score and place, with each one's rank from 0."""
         ordered = self.where(np.lexsort((self.place, -self.score, self.query)))
         return ordered, np.arange(len(ordered.query)) - np.searchsorted(ordered.query, ordered.query)

@@ -35,7 +35,7 @@ class Postings:
     """The number of rows, the number that have a term, and the sum of their exact lengths."""
 
     @classmethod
-    def build(cls, passages: pa.Table, analyzer: Analyzer) -> "Postings":
+    def build(cls, passages: pa.Table, analyzer: Analyzer) -> Postings:
         # Analysing is the slow part, so it is done once per distinct word.
         row_starts, words, distinct = _words(contents_of(passages, "\n").combine_chunks())
         analysed = list(map(analyzer.term_ids, distinct))
@@ -52,7 +52,7 @@ class Postings:
         return cls(terms, offsets, rows, numbers, pairs, bounds, totals)
 
     @classmethod
-    def map(cls, folder: Path) -> "Postings":
+    def map(cls, folder: Path) -> Postings:
         return cls(*(map_array(folder / f"{field.name}.npy") for field in fields(cls)))
 
     def save(self, folder: Location) -> None:

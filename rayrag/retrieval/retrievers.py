@@ -57,7 +57,7 @@ class RetrieverSpec:
     codes: Derived | None = None
 
     @classmethod
-    def on(cls, index: Index, retriever: Pinned[RetrieverConfig], *folders: Location) -> "RetrieverSpec":
+    def on(cls, index: Index, retriever: Pinned[RetrieverConfig], *folders: Location) -> RetrieverSpec:
         config = retriever.config
         vectors, codes = (
             Derived.find(kind, index, retriever.identity, folders) if is_used else None
@@ -68,7 +68,7 @@ class RetrieverSpec:
     @classmethod
     def of_run(
         cls, index: Index, retriever: Pinned[RetrieverConfig], run: Location, earlier: str | None
-    ) -> "RetrieverSpec":
+    ) -> RetrieverSpec:
         """A run writes into its own index, and never into one that it was given."""
         borrowed = [Location.of(earlier), Location.of(earlier) / "index"] if earlier else []
         return cls.on(index, retriever, *borrowed, index.folder if index.folder == run / "index" else run)

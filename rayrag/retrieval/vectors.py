@@ -22,7 +22,7 @@ class Derived:
     identity: Identity
 
     @classmethod
-    def find(cls, kind: str, index: Index, encoder: Identity, folders: Sequence[Location]) -> "Derived":
+    def find(cls, kind: str, index: Index, encoder: Identity, folders: Sequence[Location]) -> Derived:
         """The first that the index or one of `folders` has. If none has, they are yet to be made in the last."""
         of_passages = {f"retriever.{key}": value for key, value in encoder.items() if key != "query_prefix"}
         identity = {"index": index.version} | of_passages

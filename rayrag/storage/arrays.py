@@ -37,7 +37,7 @@ def map_bytes(path: Path) -> pa.Buffer:
 def map_array(path: Path) -> Array:
     try:
         header = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError, FileNotFoundError):
+    except ValueError, EOFError, FileNotFoundError:
         raise StageError(f"{path} is missing or damaged") from None
     array = np.frombuffer(map_bytes(path), header.dtype, header.size, header.offset).reshape(header.shape)
     array.flags.writeable = False

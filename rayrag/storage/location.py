@@ -29,7 +29,7 @@ class Location:
     uri: str
 
     @classmethod
-    def of(cls, path: str | Path) -> "Location":
+    def of(cls, path: str | Path) -> Location:
         """From a path, `s3://bucket/key`, or `package://name/file` for a file in an installed package."""
         scheme, is_uri, rest = str(path).partition("://")
         if not is_uri:
@@ -47,7 +47,7 @@ class Location:
     def __str__(self) -> str:
         return self.uri
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(f"{self.uri}/{name}")
 
     @property
@@ -66,7 +66,7 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         return _s3(self.path.partition("/")[0]) if self.is_remote else fs.LocalFileSystem()
 
-    def holds(self, other: "Location") -> bool:
+    def holds(self, other: Location) -> bool:
         """Whether it lies in this folder, by whatever links."""
         mine, its = (place.uri if place.is_remote else os.path.realpath(place.uri) for place in (self, other))
         return f"{its}/".startswith(f"{mine}/")
@@ -80,7 +80,7 @@ class Location:
     def size(self) -> int:
         return int(self.filesystem.get_file_info(self.path).size)
 
-    def files(self, recursive: bool = True) -> list["Location"]:
+    def files(self, recursive: bool = True) -> list[Location]:
         """The files below this folder in order of name, without hidden ones."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive))
         names = [info.path[len(self.path) + 1 :] for info in found if info.is_file]

@@ -25,7 +25,7 @@ def read_manifest(folder: Location, kind: str | None) -> dict[str, Any] | None:
     try:
         manifest: dict[str, Any] = (folder / MANIFEST).read_json()
         found, version = manifest["kind"], manifest["format"]
-    except (DamagedError, KeyError, TypeError):
+    except DamagedError, KeyError, TypeError:
         raise UserError(f"{folder / MANIFEST} is damaged, or was not written by rayrag") from None
     if kind and found != kind:
         raise UserError(f"{folder} is a rayrag {found} folder, but this needs a folder of kind {kind}")

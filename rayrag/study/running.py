@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @contextmanager
 def running(
     config: Config, models: Mapping[str, Pinned[ModelConfig]], out: Location, work: str = "work"
-) -> Iterator["ModelPool"]:
+) -> Iterator[ModelPool]:
     with ray_session(config.resources):
         from rayrag.runtime.pool import model_pool
         from rayrag.runtime.visibility import require_shared

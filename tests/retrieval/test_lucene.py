@@ -1,4 +1,6 @@
 import os
+import sys
+from types import ModuleType
 
 import pandas as pd
 import pytest
@@ -56,15 +58,25 @@ def test_search_takes_a_lucene_folder_and_refuses_another_analyser(lucene, tmp_p
     for setting in ("index.stemming=false", "index.stopwords=false"):
         assert rayrag("search", lucene, QUESTIONS, "--out", tmp_path / "run", setting) == 2
         assert "was not built with" in capsys.readouterr().err
-    assert rayrag("search", "wikipedia-drp", QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini") == 2
+
+
+def test_a_prebuilt_index_is_fetched_by_pyserini(lucene, tmp_path, monkeypatch, capsys):
+    catalogue, asked = ModuleType("catalogue"), []
+    catalogue.TF_INDEX_INFO = {"wikipedia-dpr": {"urls": ["its address"], "md5": ""}}
+    catalogue.__getattr__ = lambda name: {} if name.isupper() else object.__getattribute__(catalogue, name)
+    monkeypatch.setitem(sys.modules, "pyserini.prebuilt_index_info", catalogue)
+    monkeypatch.setattr("pyserini.util.download_and_unpack_archive", lambda url, **_: asked.append(url) or lucene)
+    rest = QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini"
+    assert rayrag("search", "wikipedia-dpr", *rest) == 0
+    assert asked == ["its address"] and (tmp_path / "run").stat().st_size
+    assert rayrag("search", "wikipedia-drp", *rest) == 2
     assert "neither a Lucene index" in capsys.readouterr().err
 
 
-def test_a_prebuilt_index_is_fetched_by_pyserini(lucene, tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr("pyserini.util.download_and_unpack_index", lambda url, *_, **__: asked.append(url) or lucene)
-    assert rayrag("search", "wikipedia-dpr", QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini") == 0
-    assert "wikipedia-dpr-100w" in asked[0] and (tmp_path / "run").stat().st_size
+def test_a_mistyped_folder_is_not_looked_up_among_the_prebuilt_indexes(lucene, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "pyserini.prebuilt_index_info", None)
+    assert rayrag("search", f"{lucene}x", QUESTIONS, "--out", tmp_path / "run", "retriever.kind=pyserini") == 2
+    assert "is not the folder of a Lucene index" in capsys.readouterr().err
 
 
 def test_a_study_on_a_lucene_index_needs_no_corpus_and_resumes(lucene, study, tmp_path):

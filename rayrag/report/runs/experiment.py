@@ -56,7 +56,7 @@ class Experiment:
         ]
         return pd.DataFrame(rows, columns=["arm", "loop", "metric", *Estimate._fields])
 
-    def has_questions_of(self, other: "Experiment") -> bool:
+    def has_questions_of(self, other: Experiment) -> bool:
         return bool(self.first.questions.drop(columns="answers").equals(other.first.questions.drop(columns="answers")))
 
 
