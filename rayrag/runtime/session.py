@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,6 +67,9 @@ def ray_session(resources: Resources) -> Iterator[None]:
         return
     address = cluster_address(resources)
     with _joined(address) if address else _embedded(resources):
+        if threading.current_thread() is threading.main_thread():
+            # As for Ctrl-C. The handler that Ray has just set would abort, with a native stack trace.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         _quieten_ray_data()
         yield
 

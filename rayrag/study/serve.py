@@ -34,8 +34,7 @@ def serve(config: Config, host: str, port: int) -> None:
         from rayrag.runtime.cluster import cluster_nodes, require_cuda
         from rayrag.serving.application import LOGGING, application
 
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         nodes, replicas = cluster_nodes(), config.serve.replicas
         require_cuda(nodes)

@@ -62,7 +62,8 @@ def test_after_kill_9_the_same_command_resumes(study, finished_run, tmp_path, ca
     assert len(inputs) - len(set(inputs)) <= 2 * 10  # only what was in flight
 
 
-def test_ray_listens_on_loopback_and_ctrl_c_leaves_no_process(study, tmp_path):
+@pytest.mark.parametrize(("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_ray_listens_on_loopback_and_a_stop_leaves_no_process(study, tmp_path, send, stop):
     log = tmp_path / "log"
     with start_rayrag("run", study, "--out", tmp_path / "run", *logging_to(log, 60), process_group=0) as process:
         try:
@@ -71,7 +72,7 @@ def test_ray_listens_on_loopback_and_ctrl_c_leaves_no_process(study, tmp_path):
             started = driver.children(recursive=True)
             sockets = [s for p in [driver, *started] if not is_zombie(p) for s in p.net_connections()]
         finally:
-            os.killpg(process.pid, signal.SIGINT)
+            send(process.pid, stop)
         output = process.communicate(timeout=60)[0]
 
     addresses = [ipaddress.ip_address(s.laddr.ip) for s in sockets if s.status == psutil.CONN_LISTEN]
