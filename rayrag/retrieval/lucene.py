@@ -80,7 +80,8 @@ class _Delta(NamedTuple):
 
 class Lucene:
     def __init__(self, config: RetrieverConfig, analysis: IndexConfig, needs_text: bool = True) -> None:
-        path = java("java.nio.file.Paths").get(lucene_folder(config.lucene))
+        folder = lucene_folder(config.lucene)
+        path = java("java.nio.file.Paths").get(folder)
         self._base = java("index.DirectoryReader").open(java("store.FSDirectory").open(path))
         self._stored = self._base.storedFields()
         self._similarity = java("search.similarities.BM25Similarity")(config.k1, config.b)

@@ -121,4 +121,4 @@ def _report(pool: ModelPool, done: threading.Event) -> None:
 
 def _waiting(name: str, tally: Tally) -> str:
     left = f", about {duration(tally.waiting * tally.seconds / tally.computed)}" if tally.computed else ""
-    return f"{name}: {tally.waiting:,} inputs to go{left}"
+    return f"{name}: {tally.waiting:,} to go{left}"

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from rayrag.config.schema import Resources
-from rayrag.errors import UserError, first_line
+from rayrag.errors import StageError, UserError, first_line
 
 
 def worker_environment(has_gpu: bool) -> dict[str, str]:
@@ -115,6 +115,8 @@ def _embedded(resources: Resources) -> Iterator[None]:
                     logging_level=logging.ERROR,
                     runtime_env={"env_vars": workers},
                 )
+            except Exception as error:  # Ray's time-outs are of no narrower class
+                raise StageError(f"Ray did not start: {first_line(error):.300}") from None
             finally:
                 os.environ["HOME"] = workers["HOME"]
             yield

@@ -15,7 +15,7 @@ from rayrag.config.schema import Config, DetectorConfig, ModelConfig
 from rayrag.corpus.downloads import cached
 from rayrag.corpus.questions import read_questions
 from rayrag.detection.detectors import pin_detector
-from rayrag.errors import UserError
+from rayrag.errors import RayragError, UserError
 from rayrag.generation.generators import pin_generator
 from rayrag.models.checkpoint import is_downloaded
 from rayrag.models.pinning import Pinned
@@ -144,6 +144,11 @@ def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
         trained = DetectorConfig(model=training.base), partial(pin_base, training, detector)
         pins[arm] = trained if detector.data else (detector, partial(_pin_ready, arm, detector))
     problems = []
+    if config.retriever.method == "pyserini":
+        try:
+            pin_retriever(config.retriever)
+        except RayragError as error:
+            problems.append(str(error))
     for name, generator in config.generators.items():
         pins[name] = generator, partial(pin_generator, name, generator)
         if generator.uses("openai") and generator.api_key_env and not os.environ.get(generator.api_key_env):
@@ -155,7 +160,7 @@ def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
         except UserError as error:
             models[name] = Pinned(model, {})
             problems.append(str(error))
-    return models, problems
+    return models, list(dict.fromkeys(problems))
 
 
 def _pin_ready(arm: str, config: DetectorConfig) -> Pinned[DetectorConfig]:

@@ -137,3 +137,9 @@ def test_after_fetch_a_run_asks_no_server_for_anything(study, tiny_models, tmp_p
             output = process.communicate(timeout=300)[0]
             assert process.returncode == 0, output
     assert not requests and "Table 1" in output
+
+
+def test_a_plan_names_a_lucene_index_that_cannot_be_used(study, tmp_path, capsys):
+    rayrag("plan", study, "corpus=null", "arms=none", f"retriever.lucene={tmp_path}")
+    printed = capsys.readouterr().out
+    assert "not the folder of a Lucene index" in printed or "needs pyserini" in printed
