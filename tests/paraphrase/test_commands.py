@@ -117,6 +117,7 @@ def test_the_published_files_are_read_as_they_are(public_data, tmp_path, capsys)
     assert "without their watermark's key" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_in_the_loop_the_chain_flags_what_either_step_does_and_the_attack_removes_the_watermark(
     study, tiny_models, tmp_path
 ):

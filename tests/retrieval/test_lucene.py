@@ -79,6 +79,7 @@ def test_a_mistyped_folder_is_not_looked_up_among_the_prebuilt_indexes(lucene, t
     assert "is not the folder of a Lucene index" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_a_study_on_a_lucene_index_needs_no_corpus_and_resumes(lucene, study, tmp_path):
     settings = ("corpus=null", f"retriever.lucene={lucene}", "arms=none")
     for out, loops in (("whole", 2), ("resumed", 1), ("resumed", 2)):

@@ -117,6 +117,7 @@ def test_models_that_do_not_fit_together_take_turns(cluster, study, tmp_path):
     assert [model for model, _ in turns] == ["Reranker", "Generator"] * 2
 
 
+@pytest.mark.long
 def test_a_cluster_that_is_too_small_is_refused_and_a_stall_has_its_reason(cluster, study, tmp_path):
     small = start(cluster, "run", study, "--out", tmp_path / "small", "resources.models.echo.memory_gb=40")
     assert "echo needs 40 GB on 1 GPU" in small.communicate(timeout=120)[0] and small.returncode == 2

@@ -163,6 +163,7 @@ def test_training_resumes_from_its_last_checkpoint(data, detector, tiny_models, 
     assert resumed == pytest.approx([-1.0, *undisturbed[1:]], abs=1e-4)
 
 
+@pytest.mark.long
 def test_the_papers_recipe_takes_the_question_and_decides_at_one_half(examples, tiny_models, tmp_path, ray):
     rows = [(e.text, int(e.is_llm), e.question) for e in examples if e.is_llm or e.role == "paired"]
     pd.DataFrame(rows, columns=["Text", "Label", "Question"]).to_csv(tmp_path / "rows.csv", sep=";", index=False)
