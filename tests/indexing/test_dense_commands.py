@@ -76,6 +76,7 @@ def test_a_dense_study_ranks_as_brute_force_and_embeds_each_text_once(dense, stu
     assert candidates.is_llm.any()
 
 
+@pytest.mark.long
 def test_real_models_give_a_run_that_ir_measures_reads(ray, public_data, tmp_path):
     beir, model = public_data / "formats/beir", "retriever.model=sentence-transformers/all-MiniLM-L6-v2"
     assert rayrag("index", beir / "corpus.jsonl", "--out", tmp_path / "index", model) == 0

@@ -106,6 +106,7 @@ def test_a_dense_study_embeds_and_searches_on_gpus_and_then_frees_them(cluster, 
     assert driver.returncode == 0 and "Table 1" in output, output
 
 
+@pytest.mark.long
 def test_models_that_do_not_fit_together_take_turns(cluster, study, tmp_path):
     budgets = "resources.models={echo: {memory_gb: 20}, reranker: {memory_gb: 20}}"
     driver = start(

@@ -52,6 +52,7 @@ def test_fit_without_a_gpu_names_the_cpu_preset(tmp_path, capsys, monkeypatch):
     assert "preset=cpu" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_calibrating_again_leaves_out_used_text_and_gives_a_folder_that_stands_alone(
     fitted, wiki_index, tmp_path, capsys
 ):

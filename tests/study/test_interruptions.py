@@ -62,7 +62,9 @@ def test_after_kill_9_the_same_command_resumes(study, finished_run, tmp_path, ca
     assert len(inputs) - len(set(inputs)) <= 2 * 10  # only what was in flight
 
 
-@pytest.mark.parametrize(("send", "stop"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+@pytest.mark.parametrize(
+    ("send", "stop"), [(os.killpg, signal.SIGINT), pytest.param(os.kill, signal.SIGTERM, marks=pytest.mark.long)]
+)
 def test_ray_listens_on_loopback_and_a_stop_leaves_no_process(study, tmp_path, send, stop):
     log = tmp_path / "log"
     with start_rayrag("run", study, "--out", tmp_path / "run", *logging_to(log, 60), process_group=0) as process:
