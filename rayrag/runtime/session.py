@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import psutil
@@ -99,6 +100,7 @@ def _embedded(resources: Resources) -> Iterator[None]:
         raise UserError("Ray was imported before rayrag could confine it to loopback: call ray.init() yourself")
     loopback = socket.if_indextoname(1)
     workers = {"HOME": str(Path.home()), "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    resource_tracker.ensure_running()  # or tqdm would start it later, and `_stop` would take it for one of Ray's
     others = set(psutil.Process().children(recursive=True))
     # Ray's head asks the cloud metadata addresses where it runs, unless its HOME holds this file.
     with tempfile.TemporaryDirectory(prefix="rayrag-") as home:
