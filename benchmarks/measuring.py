@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from rayrag.runtime.session import worker_environment
+from rayrag.runtime.workers import worker_environment
 
 COUNTS = Path("runs/benchmarks")
 

@@ -6,6 +6,7 @@ Each detector learns from a share of the run's LLM passages, with the run's reci
 same calibration texts, and are tested on the same held-out documents.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pandas as pd
 
 from rayrag.cli.main import main as rayrag
 from rayrag.config.schema import Resources
+from rayrag.detection.card import summary
 from rayrag.runtime.session import ray_session
 
 
@@ -31,8 +33,8 @@ def main(run: Path, folder: Path, shares: list[float]) -> None:
     with ray_session(Resources()):
         detectors = [train(run, folder, share) for share in shares]
     for detector in (*detectors, run / "detectors/mixed"):
-        card = (detector / "README.md").read_text().splitlines()
-        print(*(line for line in card if line.startswith(("- recipe", "Held out", "Recall by"))), sep="\n")
+        record = json.loads((detector / "detector.json").read_text())
+        print(f"{record['origin']['recipe']}: {summary(record)}")
 
 
 if __name__ == "__main__":

@@ -6,5 +6,6 @@ from rayrag.errors import UserError
 
 
 def require_extra(feature: str, module: str, extra: str) -> None:
+    """pip reads an extra from the installed rayrag, however that was installed."""
     if importlib.util.find_spec(module) is None:
-        raise UserError(f"{feature} needs {module}: in rayrag's folder, run pip install '.[{extra}]'")
+        raise UserError(f"{feature} needs {module}: run pip install 'rayrag[{extra}]'")

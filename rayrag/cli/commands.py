@@ -164,7 +164,7 @@ def paraphrase_evaluate(options: Namespace, settings: list[str]) -> None:
     """Measure a detector on the five pairings of human and LLM texts and their paraphrases."""
     config, out = _load(options, settings)
     from rayrag.report.paraphrase import as_text, table_3
-    from rayrag.study.paraphrase_experiments import evaluate
+    from rayrag.study.paraphrase_evaluate import evaluate
 
     evaluate(options.sources, config, out)
     print(f"{as_text(table_3(out))}\nEach pairing's figures and ROC curve are in {options.out}")
@@ -174,7 +174,7 @@ def paraphrase_train(options: Namespace, settings: list[str]) -> None:
     """Train detectors without and with human paraphrases as negatives, and compare them."""
     config, out = _load(options, settings)
     from rayrag.report.paraphrase import as_text, negatives_table
-    from rayrag.study.paraphrase_experiments import train
+    from rayrag.study.paraphrase_train import train
 
     train(options.sources, config, out)
     print(f"{as_text(negatives_table(out))}\nEach pairing's figures and the detectors are in {options.out}")

@@ -40,12 +40,16 @@ def _is_setting(word: str) -> bool:
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, suggest_on_error=True, **options)
+
     def error(self, message: str) -> None:  # type: ignore[override]
         raise UserError(f"{message}. See `{self.prog} --help`")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="rayrag", description="Measure and stop LLM-written text taking over a RAG system.")
+    about = "Measure and stop LLM-written text taking over a RAG system."
+    parser = _Parser(prog="rayrag", description=about, epilog="example:\n  rayrag run demo --out runs/demo")
     parser.add_argument("--version", action="version", version=f"rayrag {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -53,13 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         words = command.__name__.split("_")
         epilog = f"example:\n  rayrag {' '.join(words)} {example}"
         epilog = epilog if command is commands.report else f"Settings follow as key=value.\n\n{epilog}"
-        sub = group.add_parser(
-            words[-1],
-            help=command.__doc__,
-            description=command.__doc__,
-            epilog=epilog,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
+        sub = group.add_parser(words[-1], help=command.__doc__, description=command.__doc__, epilog=epilog)
         sub.set_defaults(command=command)
         if out:
             sub.add_argument("--out", metavar=out, required=out != "RUN", help="where to write")
@@ -113,7 +111,9 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--config", help=config)
 
     about = "Study detection under human and LLM paraphrase, with watermarks."
-    group = subparsers.add_parser("paraphrase", help=about, description=about)
+    group = subparsers.add_parser(
+        "paraphrase", help=about, description=about, epilog="example:\n  rayrag paraphrase build demo --out texts"
+    )
     steps = group.add_subparsers(required=True, metavar="COMMAND")
     sub = add(commands.paraphrase_build, "demo --out paraphrases paraphrase.sources.mrpc=mrpc.tsv", "DIR", steps)
     sub.add_argument("config", metavar="CONFIG", help="demo, paper or a YAML file")

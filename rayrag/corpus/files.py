@@ -18,7 +18,7 @@ from rayrag.errors import UserError, first_line
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 
-TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet", "arrow")
+TABLE_FORMATS = ("tsv", "csv", "jsonl", "ndjson", "json", "parquet", "arrow", "feather")
 TEXT_FORMATS = ("txt", "md", "markdown")
 
 MAX_CHARACTERS = 1 << 26

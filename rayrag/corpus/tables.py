@@ -39,7 +39,7 @@ def read_batches(
 def _batches(file: Location, key_names: Sequence[str], headerless: Sequence[str], bare_quotes: bool) -> Iterator[Batch]:
     kind = format_of(file)
     with open_bytes(file) as stream:
-        if kind in ("parquet", "arrow"):
+        if kind in ("parquet", "arrow", "feather"):
             first = 1
             for columns in _record_batches(stream, kind):
                 yield _arrow_batch(file, first, columns)
@@ -57,8 +57,12 @@ def _batches(file: Location, key_names: Sequence[str], headerless: Sequence[str]
 def _record_batches(stream: IO[bytes], kind: str) -> Iterator[pa.RecordBatch]:
     if kind == "parquet":
         yield from pq.ParquetFile(stream, pre_buffer=False).iter_batches(BATCH_ROWS, use_threads=False)
-    else:  # as Hugging Face's `save_to_disk` writes it
-        yield from filter(len, pa.ipc.open_stream(stream))
+        return
+    # Arrow has two layouts: the file, which Feather is, and the stream, which Hugging Face's `save_to_disk` writes.
+    is_file = stream.read(6) == b"ARROW1"
+    stream.seek(0)
+    reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
+    yield from filter(len, map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader)
 
 
 def _cells(file: Location, record: dict[str, Any]) -> dict[str, Any]:

@@ -37,13 +37,16 @@ def figure(figures: Mapping[str, Any], name: str, with_interval: bool = True) ->
     return f"{scale * figures[name]:.{digits}f}{sign}" + (f" [{', '.join(ends)}]" if ends else "")
 
 
+def by_group(figures: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    return {"all": figures} | {f"{c}={v}": f for c, values in figures["by"].items() for v, f in values.items()}
+
+
 def figure_rows(figures: Mapping[str, Any], with_intervals: bool = True) -> list[list[str]]:
-    groups = {"all": figures} | {f"{c}={v}": f for c, values in figures["by"].items() for v, f in values.items()}
     return [
         ["Texts", "Human", "LLM", *_COLUMNS.values()],
         *(
             [name, str(f["human_texts"]), str(f["llm_texts"]), *(figure(f, c, with_intervals) for c in _COLUMNS)]
-            for name, f in groups.items()
+            for name, f in by_group(figures).items()
         ),
     ]
 

@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 from rayrag.config.schema import Config
 from rayrag.corpus.chunking import cut
 from rayrag.corpus.documents import find_corpus_files, read_documents
-from rayrag.corpus.downloads import download
 from rayrag.corpus.mediawiki import prose
 from rayrag.corpus.records import Document
 from rayrag.detection.folder import was_used
-from rayrag.errors import UserError
 from rayrag.hashing import digest
-from rayrag.retrieval.index import Index
-from rayrag.storage.manifest import MANIFEST
+from rayrag.retrieval.index import Index, given_index
 
 
 def draw_human_texts(sources: Sequence[str], config: Config, used: frozenset[str]) -> tuple[list[str], int]:
@@ -36,9 +33,7 @@ def draw_human_texts(sources: Sequence[str], config: Config, used: frozenset[str
 
 
 def _documents(sources: Sequence[str], config: Config) -> Iterator[Document]:
-    if len(sources) == 1 and ((folder := download(sources[0])) / MANIFEST).is_file():
-        if config.where:
-            raise UserError("where= needs the files themselves: an index keeps no other columns")
+    if folder := given_index(sources, config.where):
         passages = Index(folder).sample(2 * config.calibration.max_texts, config.seed)
         return (Document(passage.id, passage.title, passage.text) for passage in passages)
     return read_documents(find_corpus_files(sources, config.columns), config.where)

@@ -17,6 +17,7 @@ from rayrag.filtering.local import LocalDetector, pin_for_use, require_texts
 
 Detector = LocalDetector | ServedDetector
 Source = Detector | str | os.PathLike[str]
+type Document = str | Mapping[str, Any]
 
 
 def load_detector(source: str | os.PathLike[str], api_key: str | None = None, **settings: Any) -> Detector:
@@ -34,7 +35,7 @@ def load_detector(source: str | os.PathLike[str], api_key: str | None = None, **
     return LocalDetector(pin_for_use(config.detector), config.serve.cache_mb)
 
 
-class Judged[D: str | Mapping[str, Any]](NamedTuple):
+class Judged[D: Document](NamedTuple):
     position: int
     """In the given ranking, from 0."""
     document: D
@@ -42,7 +43,7 @@ class Judged[D: str | Mapping[str, Any]](NamedTuple):
 
 
 @dataclass(frozen=True)
-class Filtered[D: str | Mapping[str, Any]]:
+class Filtered[D: Document]:
     kept: list[Judged[D]]
     dropped: list[Judged[D]]
     notice: str | None
@@ -72,7 +73,7 @@ class Filter:
         self._top_n, self._trust_metadata = top_n, trust_metadata
         self.detector = detector if isinstance(detector, Detector) else load_detector(detector, api_key)
 
-    def __call__[D: str | Mapping[str, Any]](self, query: str | None, documents: Sequence[D]) -> Filtered[D]:
+    def __call__[D: Document](self, query: str | None, documents: Sequence[D]) -> Filtered[D]:
         """A document is a string, or a mapping with `text`. Its verdict may stand in it, or in its `metadata`."""
         if isinstance(documents, str):
             raise TypeError("give a list of documents")

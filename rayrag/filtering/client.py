@@ -1,5 +1,6 @@
 """A detector behind `rayrag serve`."""
 
+import ipaddress
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -17,13 +18,23 @@ _CHARACTERS_PER_REQUEST = 100_000
 _TEXTS_PER_REQUEST = 100
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 class ServedDetector:
     """Any failure is an error: nothing is ever passed on unfiltered."""
 
     def __init__(self, url: str, api_key: str | None = None) -> None:
         key = (api_key or os.environ.get(ServeConfig.api_key_env, "")).strip()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._client = httpx.Client(base_url=url, headers=headers, timeout=ServeConfig.timeout_seconds + 10)
+        # HTTP_PROXY would otherwise carry the texts and the key off the machine, and miss the server.
+        is_here = is_loopback(httpx.URL(url).host)
+        timeout = ServeConfig.timeout_seconds + 10
+        self._client = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=not is_here)
 
     @property
     def version(self) -> str:

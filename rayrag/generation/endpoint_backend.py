@@ -87,8 +87,6 @@ class EndpointGenerator:
 
 def check_endpoint(name: str, config: GeneratorConfig) -> None:
     """One real request shows that the address, the key, the model's name and the settings are accepted."""
-    if config.api_key_env and not os.environ.get(config.api_key_env, "").strip():
-        raise UserError(f"generators.{name} reads its key from {config.api_key_env}, which is not set")
     try:
         request = Request("Reply with the word yes.", 0, config.max_new_tokens, config.temperature)
         EndpointGenerator(config, retries=2).generate([request])

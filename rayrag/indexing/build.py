@@ -22,9 +22,9 @@ from rayrag.indexing.source import CorpusSource
 from rayrag.retrieval.analyzer import Analyzer
 from rayrag.retrieval.index import INDEX, SHARD_FOLDERS, passages_file, write_shard
 from rayrag.runtime.data_pool import streamed
-from rayrag.runtime.session import collect_garbage_rarely
-from rayrag.runtime.sharding import own_errors
+from rayrag.runtime.failures import own_errors
 from rayrag.runtime.watchdog import watchdog
+from rayrag.runtime.workers import collect_garbage_rarely
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, is_finished, write_manifest
 

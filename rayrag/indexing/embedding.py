@@ -15,6 +15,7 @@ import ray
 
 from rayrag.config.schema import Resources, RetrieverConfig
 from rayrag.corpus.passage_store import GROUP_ROWS
+from rayrag.models.secrets import secrets_of
 from rayrag.retrieval.dense import embed_passages
 from rayrag.retrieval.encoders import load_encoder
 from rayrag.retrieval.index import Index, passages_file
@@ -23,11 +24,11 @@ from rayrag.retrieval.retrievers import RetrieverSpec
 from rayrag.retrieval.vectors import map_vectors, vectors_file
 from rayrag.runtime.cluster import cluster_nodes, require_cuda
 from rayrag.runtime.data_pool import pool_of
+from rayrag.runtime.failures import own_errors
 from rayrag.runtime.needs import common_dtype
 from rayrag.runtime.progress import Progress
-from rayrag.runtime.shard_actor import use_threads
-from rayrag.runtime.sharding import own_errors
 from rayrag.runtime.watchdog import watchdog
+from rayrag.runtime.workers import use_threads
 from rayrag.storage.arrays import read_array, write_array
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, write_manifest
@@ -64,7 +65,7 @@ def _embed(spec: RetrieverSpec, index: Index, folder: Location, resources: Resou
         config = replace(spec.config, dtype=common_dtype(nodes)) if spec.config.dtype == "auto" else spec.config
         count, threads, options = pool_of(nodes)
         options["compute"] = ray.data.ActorPoolStrategy(min_size=1, max_size=min(count, len(todo)))
-        options["fn_constructor_args"] = config, index.folder, folder, threads, os.environ.get("HF_TOKEN")
+        options["fn_constructor_args"] = config, index.folder, folder, threads, secrets_of(config)
         _run("embed", "piece", _Embedder, todo, resources, **options)
     join = partial(_join_pieces, folder, groups)
     _run("join vectors", "shard", _for_each(join), [(shard,) for shard in shards], resources, num_cpus=1)
@@ -73,11 +74,10 @@ def _embed(spec: RetrieverSpec, index: Index, folder: Location, resources: Resou
 
 class _Embedder:
     def __init__(
-        self, config: RetrieverConfig, index: Location, folder: Location, threads: int, token: str | None
+        self, config: RetrieverConfig, index: Location, folder: Location, threads: int, environment: dict[str, str]
     ) -> None:
         use_threads(threads)
-        if token:  # not by the runtime environment, which the dashboard shows
-            os.environ["HF_TOKEN"] = token
+        os.environ.update(environment)
         self._config, self._index, self._folder = config, index, folder
 
     @cached_property

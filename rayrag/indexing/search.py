@@ -1,5 +1,6 @@
 """`rayrag search`: an index and questions to a TREC run. It runs in this process, without Ray."""
 
+import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -81,8 +82,7 @@ def _spec(source: str, config: Config) -> RetrieverSpec:
 def _ranked(
     retriever: Retriever, reranker: Reranker | None, questions: Sequence[Question], k: int, needs_text: bool
 ) -> Iterator[tuple[Question, list[Hit]]]:
-    step = max(1, _HITS_AT_ONCE // k)
-    for some in (questions[start : start + step] for start in range(0, len(questions), step)):
+    for some in itertools.batched(questions, max(1, _HITS_AT_ONCE // k), strict=False):
         best = _best_documents(retriever, list(dict.fromkeys(question.text for question in some)), k, needs_text)
         if reranker:
             queries = [query for query, hits in best.items() for _ in hits]

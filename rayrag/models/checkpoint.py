@@ -172,5 +172,5 @@ def _hub_config(key: str, model: str, revision: str | None) -> Path:
     except GatedRepoError:
         cause = "is gated: accept its terms on the Hub, and set HF_TOKEN"
     except (OSError, ValueError) as error:
-        cause = f"is no folder, and was not found on the Hub or in its cache ({first_line(error):.60})"
+        cause = f"is no folder, and was not found on the Hub or in its cache ({first_line(error):.300})"
     raise UserError(f"{key}: {model} {cause}")

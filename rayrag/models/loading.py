@@ -1,5 +1,8 @@
 """transformers models on the device at hand."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import torch
@@ -17,6 +20,7 @@ def load_pretrained(
     config: ModelConfig,
     device: torch.device | None = None,
     tokenizer: str | None = None,
+    new_head: bool = False,
     **options: Any,
 ) -> tuple[Any, Any]:
     """The model, ready for inference, and its tokenizer. `tokenizer` names another model's, for one that has none."""
@@ -25,9 +29,31 @@ def load_pretrained(
     settings = model_settings(config)
     if settings.get("auto_map") and settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise UserError(f"{config.model} needs code of its own, which rayrag does not run. Wrap it in a plugin")
-    model = auto_class.from_pretrained(folder, dtype=torch_dtype(config.dtype), trust_remote_code=False, **options)
+    with _without_load_report():
+        model, found = auto_class.from_pretrained(
+            folder, dtype=torch_dtype(config.dtype), trust_remote_code=False, output_loading_info=True, **options
+        )
+    # transformers fills in random weights with only a warning, which nobody sees in a worker's log.
+    body = f"{model.base_model_prefix}."
+    if missing := [n for n in found["missing_keys"] if not new_head or (n.startswith(body) and "pooler" not in n)]:
+        raise UserError(f"{config.model} lacks {len(missing)} of its weights, such as {min(missing)}")
     model = model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
     return model, load_tokenizer(tokenizer or str(folder), None)
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """It lists weights that are merely unused. That of a wrong shape stays, as transformers' error refers to it."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return "LOAD REPORT" not in record.getMessage() or "MISMATCH" in record.getMessage()
+
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_wanted)
 
 
 def load_tokenizer(model: str | None, revision: str | None) -> Any:

@@ -73,7 +73,7 @@ def write_dataset(folder: Location, rows: Sequence[Row]) -> None:
     (folder / _TEXTS).write_table(pa.Table.from_pandas(texts, preserve_index=False))
     groups = texts.groupby(["source", "kind", "watermarked", "generator", "paraphraser", "round"], sort=False)
     means = groups[["words", "similarity", "unchanged"]].mean().assign(n=groups.size())
-    (folder / "quality.csv").write_bytes(means.to_csv().encode())
+    (folder / "quality.csv").write_csv(means.reset_index())
 
 
 def read_dataset(sources: Sequence[str], where: str | None) -> Dataset:

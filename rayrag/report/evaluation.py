@@ -1,13 +1,13 @@
 """The results of `rayrag evaluate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
-from rayrag.detection.card import figure, figure_rows
+from rayrag.detection.card import by_group, figure, figure_rows
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import HUMAN_COLOUR, LLM_COLOUR
@@ -44,8 +44,7 @@ def evaluation_parts(folder: Location) -> Iterator[Part]:
         panels = [_roc("All", fpr, tpr, 100), _roc("Where few human texts are flagged", fpr, tpr, 5)]
         yield Picture("roc", "ROC curve", panels, pd.DataFrame({"fpr": fpr, "tpr": tpr}))
 
-    groups = {"all": metrics} | {f"{c}={v}": f for c, values in metrics["by"].items() for v, f in values.items()}
-    values = pd.json_normalize([{"texts": name} | _numbers(figures) for name, figures in groups.items()])
+    values = pd.json_normalize([{"texts": name} | _numbers(figures) for name, figures in by_group(metrics).items()])
     rows = [[row[0], *(cell.replace(" [", "\n[") for cell in row[1:])] for row in figure_rows(metrics)]
     note = "Brackets are 95% intervals. A group without human texts is set against all of them."
     yield Table("figures", "The detector's figures", rows, values, note)
@@ -61,7 +60,7 @@ def _roc(title: str, fpr: np.ndarray, tpr: np.ndarray, most: float) -> Panel:
     return Panel(title, plot)
 
 
-def _numbers(figures: dict[str, Any]) -> dict[str, float | None]:
+def _numbers(figures: Mapping[str, Any]) -> dict[str, float | None]:
     ends = {
         f"{n}_{end}": v
         for n, pair in figures["intervals"].items()

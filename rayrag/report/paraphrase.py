@@ -9,7 +9,8 @@ import yaml
 
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import DASHES, HUMAN_COLOUR, LLM_COLOUR, MARKERS, shades
-from rayrag.report.terminal import aligned, detector_sentence
+from rayrag.report.table_formats import aligned
+from rayrag.report.terminal import detector_sentence
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 

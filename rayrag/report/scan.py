@@ -9,7 +9,8 @@ import pandas as pd
 from rayrag.detection.policy import HUMAN, LLM
 from rayrag.report.parts import Panel, Part, Picture, Table, Text
 from rayrag.report.styles import HUMAN_COLOUR, LLM_COLOUR
-from rayrag.report.terminal import aligned, detector_sentence
+from rayrag.report.table_formats import aligned
+from rayrag.report.terminal import detector_sentence
 from rayrag.storage.location import Location
 
 _SHOWN_GROUPS = 20

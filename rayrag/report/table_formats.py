@@ -1,4 +1,4 @@
-"""A table as CSV, Markdown and LaTeX, in each of which text stays text."""
+"""A table as plain text, CSV, Markdown and LaTeX, in each of which text stays text."""
 
 import re
 
@@ -15,6 +15,15 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
 _TEXT_COLUMN = 40
+
+
+def aligned(rows: list[list[str]], names: int = 2) -> str:
+    """Columns of names, then numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(cell.ljust(widths[at]) if at < names else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    )
 
 
 def as_csv(values: pd.DataFrame) -> str:

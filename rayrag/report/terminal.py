@@ -9,6 +9,7 @@ import yaml
 
 from rayrag.detection.card import figure_rows, summary
 from rayrag.detection.folder import read_record
+from rayrag.report.table_formats import aligned
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST
 
@@ -145,12 +146,3 @@ def _interval(pooled: pd.DataFrame, arm: str, loop: int) -> str:
 
 def _number(value: float | None, form: str) -> str:
     return "-" if value is None else form.format(value)
-
-
-def aligned(rows: list[list[str]], names: int = 2) -> str:
-    """Columns of names, then numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(cell.ljust(widths[at]) if at < names else cell.rjust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    )

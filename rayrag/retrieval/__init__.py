@@ -1,1 +1,1 @@
-"""BM25 and rerankers."""
+"""Retrievers, their indexes, and rerankers."""

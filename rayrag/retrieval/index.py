@@ -1,6 +1,6 @@
 """An index folder: shards of passages, each with its BM25 postings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import xxhash
 
 from rayrag.config.schema import IndexConfig
+from rayrag.corpus.downloads import download
 from rayrag.corpus.passage_store import PassageShard, write_passages
 from rayrag.corpus.records import Passage, passages_of
 from rayrag.errors import StageError, UserError
@@ -18,7 +19,7 @@ from rayrag.retrieval.parts import Part
 from rayrag.retrieval.postings import Postings
 from rayrag.retrieval.protocols import COLUMNS
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import read_manifest
+from rayrag.storage.manifest import MANIFEST, read_manifest
 
 INDEX = "index"
 SHARD_FOLDERS = ("passages", "positions", "bm25")
@@ -49,6 +50,16 @@ def index_manifest(folder: Location) -> dict[str, Any]:
     if not manifest["finished"]:
         raise UserError(f"{folder} is an unfinished index: run its `rayrag index` command again")
     return manifest
+
+
+def given_index(sources: Sequence[str], where: str | None) -> Location | None:
+    """If a rayrag folder stands in place of a corpus's files."""
+    folder = next((folder for folder in map(download, sources) if (folder / MANIFEST).is_file()), None)
+    if folder and len(sources) > 1:
+        raise UserError(f"{folder} is a rayrag folder, and cannot be combined with other sources")
+    if folder and where:
+        raise UserError("where= needs the files themselves: an index keeps no other columns")
+    return folder
 
 
 class Index:

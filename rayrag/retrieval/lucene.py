@@ -80,7 +80,7 @@ class _Delta(NamedTuple):
 
 class Lucene:
     def __init__(self, config: RetrieverConfig, analysis: IndexConfig, needs_text: bool = True) -> None:
-        folder = lucene_folder(config.lucene)
+        folder = lucene_folder(config.lucene)  # first: `java` would blame a missing pyserini on Java
         path = java("java.nio.file.Paths").get(folder)
         self._base = java("index.DirectoryReader").open(java("store.FSDirectory").open(path))
         self._stored = self._base.storedFields()

@@ -8,7 +8,7 @@ from rayrag.retrieval.dense import Vectors
 from rayrag.retrieval.index import Index
 from rayrag.storage.arrays import map_array
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import Identity, is_finished
+from rayrag.storage.manifest import MANIFEST, Identity, is_finished
 
 VECTORS, CODES = "dense", "ivfpq"
 
@@ -39,7 +39,7 @@ def vectors_file(folder: Location, shard: int) -> Location:
 
 def map_vectors(index: Index, vectors: Derived, shards: Iterable[int]) -> Vectors:
     # Embedding again on other hardware gives other numbers under the same identity.
-    version = (vectors.folder / "manifest.json").content_hash()
+    version = (vectors.folder / MANIFEST).content_hash()
     mapped = {n: map_array(vectors_file(vectors.folder, n).on_disk(version)) for n in shards if index.sizes[n]}
     for n, rows in mapped.items():
         index.require_rows(vectors_file(vectors.folder, n), n, len(rows))

@@ -23,7 +23,8 @@ from rayrag.runtime.hardware import Node
 from rayrag.runtime.lane_runner import LaneRunner
 from rayrag.runtime.model_actor import Item, ModelSpec
 from rayrag.runtime.placement import Lane, Need, card_memory, place
-from rayrag.runtime.session import collect_garbage_rarely
+from rayrag.runtime.progress import duration
+from rayrag.runtime.workers import collect_garbage_rarely
 from rayrag.storage.location import Location
 from rayrag.storage.work_store import WorkStore
 
@@ -62,6 +63,14 @@ class _Queue:
         pace = self.tally.computed / self.tally.seconds if self.tally.seconds else 0
         left = (size - pace * (time.monotonic() - began) for size, began in self.running.values())
         return len(self.jobs) + sum(max(0, count) for count in left)
+
+    def describe(self) -> str:
+        tally, line = self.tally, f"{self.spec.name}: {self.tally.waiting:,} to go"
+        if self.running:
+            sizes, starts = zip(*self.running.values(), strict=True)
+            line += f", {sum(sizes):,} of them running for {duration(time.monotonic() - min(starts))}"
+        left = self.outstanding() * tally.seconds / tally.computed / max(1, len(self.running)) if tally.computed else 0
+        return f"{line}; about {duration(left)} left" if left >= 1 else line
 
 
 class Broker:
@@ -115,6 +124,9 @@ class Broker:
 
     async def tallies(self) -> dict[str, Tally]:
         return {name: replace(queue.tally) for name, queue in self._queues.items()}
+
+    async def backlog(self) -> list[str]:
+        return [queue.describe() for queue in self._queues.values() if queue.tally.waiting]
 
     async def release(self) -> None:
         """Free the devices. Models load again when next called."""

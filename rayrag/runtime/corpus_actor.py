@@ -1,5 +1,6 @@
 """The retriever, in a long-lived actor that holds no state which storage lacks."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from rayrag.retrieval.dense import BaseHits
 from rayrag.retrieval.protocols import Encoder, Retriever, rankings_of
 from rayrag.retrieval.retrievers import RetrieverSpec
 from rayrag.runtime import dashboard
-from rayrag.runtime.shard_actor import answer_of, remote_parts, start_actor, use_threads
+from rayrag.runtime.shard_actor import answer_of, remote_parts, start_actor
+from rayrag.runtime.workers import use_threads
 from rayrag.storage.location import Location
 
 _QUERIES_PER_CALL = 500
@@ -54,7 +56,7 @@ class RemoteCorpus:
     def search(self, queries: Sequence[str], k: int, history: History) -> list[list[Passage]]:
         """In several calls, so that a finished one shows that the retriever is alive."""
         rankings = []
-        for some in (queries[at : at + _QUERIES_PER_CALL] for at in range(0, len(queries), _QUERIES_PER_CALL)):
+        for some in map(list, itertools.batched(queries, _QUERIES_PER_CALL, strict=False)):
             hits = answer_of(self.actor.search.remote(some, k, history), self.stall_minutes)
             rankings += rankings_of(hits, len(some))
         return rankings

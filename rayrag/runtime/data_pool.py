@@ -8,7 +8,7 @@ import pyarrow as pa
 import ray
 
 from rayrag.runtime.hardware import Node
-from rayrag.runtime.session import worker_environment
+from rayrag.runtime.workers import worker_environment
 
 _THREADS_PER_ACTOR = 4
 _RAM_SHARE = 0.5

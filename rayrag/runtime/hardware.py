@@ -25,7 +25,7 @@ class Node:
 
 
 def this_machine() -> Node:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = os.process_cpu_count() or 1
     memory = psutil.virtual_memory().total / GB
     with suppress(OSError, ValueError):  # a container's or a job's limit, where there is one
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()) / GB)

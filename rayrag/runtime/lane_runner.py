@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from rayrag.runtime.cluster import on_node
 from rayrag.runtime.model_actor import ModelActor, ModelSpec
 from rayrag.runtime.placement import GPU_SHARE, Lane
-from rayrag.runtime.session import worker_environment
+from rayrag.runtime.workers import worker_environment
 
 # Ray only counts GPUs. The placement group holds the card, and the lane's budgets divide its memory.
 _GPU_SLIVER = 0.01

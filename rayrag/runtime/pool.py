@@ -25,12 +25,12 @@ from rayrag.models.pinning import Pinned
 from rayrag.models.secrets import secrets_of
 from rayrag.runtime.broker import Broker, Tally
 from rayrag.runtime.cluster import cluster_nodes, on_node, require_cuda
+from rayrag.runtime.failures import own_errors
 from rayrag.runtime.model_actor import ModelSpec
 from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.placement import place
-from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
+from rayrag.runtime.progress import HEARTBEAT_SECONDS
 from rayrag.runtime.proxies import RemoteDetector, RemoteEncoder, RemoteGenerator, RemoteReranker
-from rayrag.runtime.sharding import own_errors
 from rayrag.storage.location import Location
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,12 @@ class ModelPool:
         except RayError:
             return {}
 
+    def backlog(self) -> list[str]:
+        try:
+            return list(ray.get(self._broker.backlog.remote(), timeout=10))
+        except RayError:
+            return []
+
     def release_gpus(self) -> None:
         if self.on_gpus:
             ray.get(self._broker.release.remote())
@@ -115,10 +121,5 @@ def model_pool(config: Config, models: Mapping[str, Pinned[ModelConfig]], work: 
 
 def _report(pool: ModelPool, done: threading.Event) -> None:
     while not done.wait(HEARTBEAT_SECONDS):
-        if waiting := [_waiting(name, tally) for name, tally in pool.tallies().items() if tally.waiting]:
-            log.info("  %s", "; ".join(waiting))
-
-
-def _waiting(name: str, tally: Tally) -> str:
-    left = f", about {duration(tally.waiting * tally.seconds / tally.computed)}" if tally.computed else ""
-    return f"{name}: {tally.waiting:,} to go{left}"
+        if waiting := pool.backlog():
+            log.info("  %s", ". ".join(waiting))

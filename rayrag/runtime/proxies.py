@@ -11,8 +11,8 @@ import ray
 
 from rayrag.generation.protocol import Request
 from rayrag.hashing import input_key
+from rayrag.runtime.failures import own_errors
 from rayrag.runtime.model_actor import Item, ModelSpec
-from rayrag.runtime.sharding import own_errors
 from rayrag.storage.arrays import Array
 
 

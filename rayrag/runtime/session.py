@@ -23,19 +23,6 @@ from rayrag.config.schema import Resources
 from rayrag.errors import StageError, UserError, first_line
 
 
-def worker_environment(has_gpu: bool) -> dict[str, str]:
-    # glibc otherwise hands every large tensor back to the kernel, and pays to map it again.
-    # Only the first arena, which other threads would not use, heeds these limits.
-    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30), "MALLOC_ARENA_MAX": "1"}
-    # Ray does not hide the GPUs from a worker that asked for none.
-    return {} if has_gpu else allocator | {"CUDA_VISIBLE_DEVICES": ""}
-
-
-def collect_garbage_rarely() -> None:
-    """For a worker that makes millions of small tuples, all of which each collection would visit again."""
-    gc.set_threshold(100_000)
-
-
 def cluster_address(resources: Resources) -> str | None:
     """`ray job submit` sets RAY_ADDRESS. A cluster that merely runs on this machine is not joined."""
     address = resources.address or os.environ.get("RAY_ADDRESS")

@@ -1,6 +1,5 @@
 """Groups of an index's shards on actors, spread over the nodes."""
 
-import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,8 +12,8 @@ import ray
 from rayrag.errors import StageError
 from rayrag.models.devices import devices
 from rayrag.retrieval.retrievers import RetrieverSpec
-from rayrag.runtime.hardware import this_machine
-from rayrag.runtime.sharding import own_errors
+from rayrag.runtime.failures import own_errors
+from rayrag.runtime.workers import use_threads
 
 
 class ShardActor:
@@ -29,13 +28,6 @@ class ShardActor:
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._part, method)(*arguments)
-
-
-def use_threads(most: int) -> int:
-    """Ray sets OMP_NUM_THREADS to 1, and torch and FAISS read it at import."""
-    threads = max(1, min(most, this_machine().cpus))
-    os.environ["OMP_NUM_THREADS"] = str(threads)
-    return threads
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,13 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 import ray
-from ray.exceptions import RayActorError, RayTaskError
 
-from rayrag.errors import RayragError, StageError, first_line
-from rayrag.runtime.session import collect_garbage_rarely
+from rayrag.runtime.failures import own_errors
+from rayrag.runtime.workers import collect_garbage_rarely
 
 _ROWS_PER_SHARD = 100
 _MAX_SHARDS = 8  # a shard is a process that mostly waits, and the broker merges their calls anyway
@@ -37,19 +35,3 @@ def map_shards[T, R](name: str, work: Callable[[list[T]], R], rows: Sequence[T],
     dataset.set_name(run.__name__)
     with own_errors():
         return [pickle.loads(row["result"]) for row in sorted(dataset.take_all(), key=lambda row: row["shard"])]
-
-
-@contextmanager
-def own_errors() -> Iterator[None]:
-    """Take rayrag's errors out of the wrappers that Ray puts around them."""
-    try:
-        yield
-    except (RayTaskError, RayActorError) as error:
-        cause: BaseException = error
-        while isinstance(cause, RayTaskError):
-            cause = cause.cause
-        if isinstance(cause, RayragError | OSError):
-            raise cause from None
-        if isinstance(cause, RayActorError):
-            raise StageError(f"an actor died for good: {first_line(cause)} {str(cause).splitlines()[-1]}") from None
-        raise

@@ -12,6 +12,7 @@ import pyarrow as pa
 import ray
 
 from rayrag.config.schema import Config
+from rayrag.corpus.rows import grouped
 from rayrag.detection.detectors import PinnedDetector
 from rayrag.detection.policy import Decision
 from rayrag.errors import RayragError, StageError, first_line
@@ -19,11 +20,11 @@ from rayrag.filtering.local import MAX_CHARACTERS, LocalDetector, content_key
 from rayrag.models.secrets import secrets_of
 from rayrag.runtime.cluster import cluster_nodes, require_cuda
 from rayrag.runtime.data_pool import pool_of, streamed
+from rayrag.runtime.failures import own_errors
 from rayrag.runtime.needs import common_dtype, needs_of
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, duration
-from rayrag.runtime.shard_actor import use_threads
-from rayrag.runtime.sharding import own_errors
 from rayrag.runtime.watchdog import watchdog
+from rayrag.runtime.workers import use_threads
 from rayrag.scanning.ledger import VERDICTS, Ledger
 from rayrag.scanning.reading import read_corpus
 from rayrag.storage.arrays import Array
@@ -89,25 +90,21 @@ def score_rows(
 
 def _blocks(files: Sequence[Location], where: str | None, wanted: Array, size: int) -> Iterator[pa.Table]:
     """Each block is one row, which holds a list of texts."""
-    held: list[tuple[int, bytes, str]] = []
-    characters = 0
-
-    def block() -> pa.Table:
+    for held in grouped(_sized_rows(files, where, wanted), size, size):
         rows, keys, texts = zip(*held, strict=True)
-        return pa.table({"rows": [rows], "keys": [keys], "texts": pa.array([texts], pa.large_list(pa.large_string()))})
+        yield pa.table({"rows": [rows], "keys": [keys], "texts": pa.array([texts], pa.large_list(pa.large_string()))})
 
+
+def _sized_rows(
+    files: Sequence[Location], where: str | None, wanted: Array
+) -> Iterator[tuple[int, tuple[int, bytes, str]]]:
     for rows in read_corpus(files, where):
         positions = rows.positions[rows.positions < len(wanted)]
         mine = rows._replace(chosen=rows.chosen[: len(positions)][wanted[positions]])
         for position, text in zip(mine.positions.tolist(), mine.texts(), strict=True):
             # One that is too long gets the same verdict without travelling.
             sent = text if len(text.strip()) <= MAX_CHARACTERS else "x" * (MAX_CHARACTERS + 1)
-            held.append((position, content_key(text), sent))
-            if (characters := characters + len(sent) + 20) >= size:
-                yield block()
-                held, characters = [], 0
-    if held:
-        yield block()
+            yield len(sent) + 20, (position, content_key(text), sent)
 
 
 class _Scanner:

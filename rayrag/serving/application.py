@@ -7,7 +7,7 @@ from ray import serve
 
 from rayrag.config.loading import load_config
 from rayrag.errors import UserError
-from rayrag.runtime.session import worker_environment
+from rayrag.runtime.workers import worker_environment
 from rayrag.serving.meter import Meter
 from rayrag.serving.replica import Replica
 from rayrag.serving.settings import Settings, settings_of

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import ipaddress
 import time
 from collections.abc import Callable
 
@@ -11,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rayrag.filtering.client import is_loopback
 from rayrag.serving.settings import Settings, key_digest
 
 _OPEN = ("/health", "/openapi.json")
@@ -20,13 +20,6 @@ def failure(status: int, message: str, version: str) -> JSONResponse:
     """In Cohere's form."""
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
     return JSONResponse({"message": message, "detector_version": version}, status, headers.get(status))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class Gate:

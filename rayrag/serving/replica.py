@@ -22,7 +22,7 @@ from rayrag.errors import UserError
 from rayrag.filtering.local import LocalDetector
 from rayrag.retrieval.protocols import Reranker
 from rayrag.retrieval.rerankers import load_reranker, pin_reranker
-from rayrag.runtime.shard_actor import use_threads
+from rayrag.runtime.workers import use_threads
 from rayrag.serving.confinement import confine_replica
 from rayrag.serving.meter import Event
 from rayrag.serving.routes import http_app

@@ -152,6 +152,9 @@ class Location:
         pq.write_table(table, sink, **options)
         self.write_bytes(sink.getvalue())
 
+    def write_csv(self, frame: Any) -> None:
+        self.write_bytes(frame.to_csv(index=False).encode())
+
     def delete(self) -> None:
         if self.is_file():
             self.filesystem.delete_file(self.path)

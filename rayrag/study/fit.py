@@ -12,6 +12,10 @@ from rayrag.runtime.hardware import this_machine
 from rayrag.runtime.session import cluster_address, ray_session
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished, read_manifest
+from rayrag.study.identities import (
+    data_identity,
+    detector_identity,
+)
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import require_generators
 from rayrag.training.examples import DATA
@@ -47,14 +51,14 @@ def fit(config: Config, out: Location) -> None:
     if fpr := config.training.target_fpr:
         require_sample(config.synthesis.calibration_passages, fpr)
     study.check_reuse()
-    identity = study.detector_identity(_ARM)
+    identity = detector_identity(study, _ARM)
     scratch = out / "fitting"
     work = Location.of(config.work) if config.work else scratch
     if config.work and out.holds(work):
         raise UserError("work must lie outside --out, as a detector folder holds no corpus text")
     with claim(out, DETECTOR):
         if not is_finished(out, DETECTOR, identity):
-            for kind, wanted in ((INDEX, study.corpus.identity), (DATA, study.data_identity(config.synthesis.data))):
+            for kind, wanted in ((INDEX, study.corpus.identity), (DATA, data_identity(study, config.synthesis.data))):
                 stored = None if config.work else read_manifest(scratch / kind, kind)
                 if stored and stored["finished"] and stored["identity"] != wanted:  # of an attempt with other settings
                     (scratch / kind).delete()

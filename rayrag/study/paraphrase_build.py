@@ -17,6 +17,10 @@ from rayrag.paraphrase.items import sample_items
 from rayrag.retrieval.encoders import pin_encoder
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import Identity, begin, claim, is_finished, write_manifest
+from rayrag.study.identities import (
+    generator_identity,
+    paraphraser_identity,
+)
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import require_generators
 from rayrag.study.running import running
@@ -40,14 +44,14 @@ def build(config: Config, out: Location) -> None:
     identity: Identity = {"seed": config.seed, "paraphrase.rounds": settings.rounds, "generators": writers}
     identity |= flatten("paraphrase.encoder", encoder.identity)
     for key, rewriter in rewriters.items():
-        identity |= study.paraphraser_identity(key, *rewriter)
+        identity |= paraphraser_identity(study, key, *rewriter)
 
     from rayrag.models.loading import load_tokenizer
 
     pinned = {name: study.generators[name].config for name in writers}
     specs = {name: generator.watermark for name, generator in pinned.items() if generator.watermark}
     for name in writers:
-        identity |= study.generator_identity(name)
+        identity |= generator_identity(study, name)
         identity |= flatten(f"generators.{name}.watermark", identity_of(specs[name]) if name in specs else None)
     tokenizers = {name: load_tokenizer(generator.model, generator.revision) for name, generator in pinned.items()}
     new_tokens = min(generator.max_new_tokens for generator in pinned.values())

@@ -1,6 +1,5 @@
 """What a study needs of a cluster and what the cluster lacks, without loading a model."""
 
-import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,7 @@ from rayrag.config.schema import Config, DetectorConfig, ModelConfig
 from rayrag.corpus.downloads import cached
 from rayrag.corpus.questions import read_questions
 from rayrag.detection.detectors import pin_detector
-from rayrag.errors import RayragError, UserError
+from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
 from rayrag.models.checkpoint import is_downloaded
 from rayrag.models.pinning import Pinned
@@ -27,18 +26,11 @@ from rayrag.runtime.needs import common_dtype, needs_of, size_of
 from rayrag.runtime.placement import Lane, place
 from rayrag.storage.location import Location, cache_folder
 from rayrag.storage.manifest import read_manifest
-from rayrag.study.workload import Work, count_passages, model_work, searches
+from rayrag.study.durations import corpus_seconds, model_seconds
+from rayrag.study.preflight import pin_likelihood
+from rayrag.study.workload import Work, count_passages, model_work
 from rayrag.training.base import pin_base
 
-# Sustained FLOP/s of a forward pass, by device. The CPU figures are measured, per core; the GPU figures are
-# about 40% of the bf16 peak of an A100 and of an A10.
-_FLOPS = {"bfloat16": 1.4e11, "float32": 0.8e11, "large GPU": 1.2e14, "small GPU": 5e13}
-_DECODING_EFFICIENCY = {"vllm": 0.3, "GPU": 0.03, "CPU": 0.4}
-_LOADING_SECONDS = {"vllm": 90, "other": 10}
-_ENDPOINT_SECONDS = 3.0
-_READ_PASSAGES_PER_SECOND = 120_000
-_INDEXED_PASSAGES_PER_CORE_SECOND = 33_000
-_SEARCHED_PASSAGES_PER_SECOND = 2e9
 _INDEX_BYTES_PER_PASSAGE = 1100
 _DOWNLOAD_BYTES_PER_PASSAGE = 230
 _BUILD_GB_PER_CORE = 1.0
@@ -61,43 +53,36 @@ class Plan:
     lacks: Sequence[str]
     """Hardware that is missing."""
     problems: Sequence[str]
-    """Models and keys that are missing."""
+    """Models, keys and packages that are missing."""
 
 
 def make_plan(config: Config, nodes: Sequence[Node], out: Location, is_indexed: bool = False) -> Plan:
     resources = config.resources
     models, problems = _models(config)
-    placement = place(needs_of(models, resources, common_dtype(nodes)), nodes, resources.gpu_memory_gb)
+    # Each model of `likelihoods` runs alone, after the loops.
+    together = {name: model for name, model in models.items() if name not in config.likelihoods}
+    placement, *_ = placements = [
+        place(needs_of(some, resources, common_dtype(nodes)), nodes, resources.gpu_memory_gb)
+        for some in (together, *({name: models[name]} for name in config.likelihoods))
+    ]
     num_questions = sum(_count_questions(source, config) for source in config.questions.values())
     passages, is_index = (None, True) if is_indexed or not config.needs_index else count_passages(config)
     to_index = 0 if is_index else passages or 0
     to_embed = _to_embed(config, models, out, passages) if "encoder" in models else 0
     work = list(model_work(config, num_questions, to_embed))
 
-    cpus = max(1, sum(node.cpus for node in nodes))
-    seconds: dict[str, float | None] = {
-        "index": to_index / min(_READ_PASSAGES_PER_SECOND, cpus * _INDEXED_PASSAGES_PER_CORE_SECOND),
-        "retrieve": searches(config, num_questions)
-        * (passages or 0)
-        / _SEARCHED_PASSAGES_PER_SECOND
-        / resources.retrievers,
-    }
-    if "encoder" in models:  # a multiplication and an addition for each number of 2 bytes
-        flops = _FLOPS["small GPU"] if any(node.gpus for node in nodes) else _FLOPS["float32"] * cpus
-        seconds["retrieve"] = num_questions * (passages or 0) * _vector_bytes(models) / flops
-    for item in work:
-        taken, so_far = _seconds(item, models[item.model], placement.lanes, config, nodes), seconds.get(item.stage, 0)
-        seconds[item.stage] = None if taken is None or so_far is None else so_far + taken
-    seconds["load models"] = max((_loading_seconds(lane, config) for lane in placement.lanes), default=0)
+    in_vectors = (passages or 0) * _vector_bytes(models)
+    seconds = corpus_seconds(config, nodes, to_index, passages or 0, num_questions, in_vectors)
+    seconds |= model_seconds(config, nodes, work, models, [lane for each in placements for lane in each.lanes])
 
     disk = _disk_gb(config, models, to_index, num_questions)
     disk["index"] += to_embed * _vector_bytes(models) / GB
-    in_faiss = 2 * (passages or 0) * _vector_bytes(models) / GB if config.retriever.faiss == "flat" else 0
+    in_faiss = 2 * in_vectors / GB if config.retriever.faiss == "flat" else 0
     shard_share = min(1, to_index / resources.shard_documents)
     building = min(max(node.cpus for node in nodes), 8) * _BUILD_GB_PER_CORE * shard_share
     hosted = (sum(_host_gb(lane) for lane in placement.lanes if lane.node == node.id) for node in nodes)
     ram = _BASE_RAM_GB + max(building, in_faiss / min(resources.retrievers, len(nodes)), *hosted)
-    lacks = [*placement.lacks, *_disk_lacks(disk, out)]
+    lacks = [*(lack for each in placements for lack in each.lacks), *_disk_lacks(disk, out)]
     if ram > max(node.memory_gb for node in nodes):
         lacks.append(f"a node needs {ram:.0f} GB of RAM, and the largest has {max(n.memory_gb for n in nodes):.0f}")
     return Plan(
@@ -143,17 +128,11 @@ def _models(config: Config) -> tuple[dict[str, Pinned[ModelConfig]], list[str]]:
         training = training_of(config, arm)
         trained = DetectorConfig(model=training.base), partial(pin_base, training, detector)
         pins[arm] = trained if detector.data else (detector, partial(_pin_ready, arm, detector))
-    problems = []
-    if config.retriever.method == "pyserini":
-        try:
-            pin_retriever(config.retriever)
-        except RayragError as error:
-            problems.append(str(error))
     for name, generator in config.generators.items():
         pins[name] = generator, partial(pin_generator, name, generator)
-        if generator.uses("openai") and generator.api_key_env and not os.environ.get(generator.api_key_env):
-            problems.append(f"generators.{name} reads its key from {generator.api_key_env}, which is not set")
-    models = {}
+    for name, scorer in config.likelihoods.items():
+        pins[name] = scorer, partial(pin_likelihood, name, scorer)
+    models, problems = {}, []
     for name, (model, pin) in pins.items():
         try:
             models[name] = pin()
@@ -170,31 +149,6 @@ def _pin_ready(arm: str, config: DetectorConfig) -> Pinned[DetectorConfig]:
 def _count_questions(source: str, config: Config) -> int:
     limit = config.num_questions
     return len(read_questions(source, columns=config.columns)[:limit]) if cached(source) else limit or 0
-
-
-def _seconds(
-    work: Work, model: Pinned[ModelConfig], lanes: Sequence[Lane], config: Config, nodes: Sequence[Node]
-) -> float | None:
-    seats = [(lane, need) for lane in lanes for need in lane.needs if need.name == work.model]
-    parameters = size_of(work.model, model, config.resources).parameters
-    if seats and seats[0][1].is_remote:
-        return work.inputs * _ENDPOINT_SECONDS / config.resources.of(work.model).concurrency
-    if not seats or not parameters:
-        return None
-    lane, need = seats[0]
-    if work.stage == "train":
-        seats = seats[: config.resources.train_workers]
-    if lane.gpus:
-        flops = _FLOPS["large GPU" if lane.memory_gb / lane.gpus > 35 else "small GPU"] * lane.gpus * len(seats)
-    else:
-        flops = _FLOPS[common_dtype(nodes)] * sum(seat.threads for seat, _ in seats)
-    efficiency = _DECODING_EFFICIENCY["vllm" if need.is_vllm else "GPU" if lane.gpus else "CPU"]
-    return 2 * parameters * work.inputs * (work.read_tokens + work.written_tokens / efficiency) / flops
-
-
-def _loading_seconds(lane: Lane, config: Config) -> float:
-    once = sum(_LOADING_SECONDS["vllm" if need.is_vllm else "other"] for need in lane.needs)
-    return once * (config.loops if lane.takes_turns else 1)
 
 
 def _requests(config: Config, work: Sequence[Work]) -> dict[str, Work]:

@@ -2,20 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from rayrag.config.schema import Config, DetectorConfig
 from rayrag.corpus.downloads import download
+from rayrag.errors import RayragError
 from rayrag.models.checkpoint import model_folder
-from rayrag.retrieval.lucene import lucene_folder
-from rayrag.runtime.hardware import this_machine
+from rayrag.retrieval.lucene import lucene_folder, lucene_identity
+from rayrag.runtime.hardware import Node, this_machine
 from rayrag.runtime.placement import Lane
 from rayrag.runtime.progress import duration
 from rayrag.runtime.session import cluster_address, ray_session
 from rayrag.storage.location import Location
 from rayrag.study.plan import Plan, as_configured, make_plan
 from rayrag.study.preflight import Study
+from rayrag.study.readiness import require_backend
 
 log = logging.getLogger(__name__)
 
@@ -24,15 +27,31 @@ def plan(config: Config, out: Location) -> Plan:
     Study(config).check_settings()
     if config.fetch:
         _fetch(config)
+    made = make_plan(config, _nodes(config), out)
+    return replace(made, problems=[*made.problems, *_not_installed(config)])
+
+
+def _nodes(config: Config) -> list[Node]:
     if cluster_address(config.resources):
         with ray_session(config.resources):
             from rayrag.runtime.cluster import cluster_nodes
 
-            return make_plan(config, cluster_nodes(), out)
+            return cluster_nodes()
     machine = as_configured(this_machine(), config)
     if machine.gpus and not machine.gpu_memory_gb:  # cards that the user is asking about, and this machine lacks
         machine = replace(machine, dtype="bfloat16")
-    return make_plan(config, [machine], out)
+    return [machine]
+
+
+def _not_installed(config: Config) -> Iterator[str]:
+    checks: list[Callable[[], object]] = [partial(require_backend, *item) for item in config.generators.items()]
+    if config.retriever.method == "pyserini":
+        checks.append(partial(lucene_identity, config.retriever.lucene))
+    for check in checks:
+        try:
+            check()
+        except RayragError as error:
+            yield str(error)
 
 
 def _fetch(config: Config) -> None:

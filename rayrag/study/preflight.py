@@ -4,18 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rayrag.config.loading import flatten, training_of
+from rayrag.config.loading import training_of
 from rayrag.config.schema import (
-    MODES,
     Config,
     DetectorConfig,
-    FilterConfig,
     GeneratorConfig,
     ModelConfig,
-    ParaphraserConfig,
     RerankerConfig,
     RetrieverConfig,
-    data_name,
 )
 from rayrag.corpus.questions import sample_questions
 from rayrag.corpus.records import Question
@@ -23,19 +19,16 @@ from rayrag.detection.calibration import require_sample
 from rayrag.detection.detectors import PinnedDetector, pin_detector, pin_scorer, pin_watermark_test, steps_of
 from rayrag.errors import UserError
 from rayrag.generation.generators import pin_generator
-from rayrag.hashing import fingerprint
 from rayrag.indexing.source import CorpusSource, find_corpus
+from rayrag.models.checkpoint import is_folder
 from rayrag.models.pinning import Pinned
 from rayrag.retrieval.index import Index
 from rayrag.retrieval.rerankers import pin_reranker
-from rayrag.retrieval.retrievers import pin_retriever, search_settings
-from rayrag.simulation.tables import Identities
+from rayrag.retrieval.retrievers import pin_retriever
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import Identity
-from rayrag.training.base import pin_base, training_identity
+from rayrag.training.base import pin_base
 from rayrag.training.examples import Example, labelled_examples
 from rayrag.training.questions import given_questions
-from rayrag.watermark.spec import identity_of
 
 
 @dataclass(frozen=True)
@@ -112,10 +105,7 @@ class Study:
 
     @cached_property
     def likelihoods(self) -> dict[str, Pinned[DetectorConfig]]:
-        return {
-            name: pin_scorer(f"likelihoods.{name}", DetectorConfig(**vars(model), kind="log-likelihood"))
-            for name, model in self.config.likelihoods.items()
-        }
+        return {name: pin_likelihood(name, model) for name, model in self.config.likelihoods.items()}
 
     @property
     def models(self) -> Mapping[str, Pinned[ModelConfig]]:
@@ -130,7 +120,7 @@ class Study:
 
     def resolved(self) -> Config:
         """The config with its files and models pinned, so that it gives the same run from any folder."""
-        config = self.config
+        config, base = self.config, self.config.training.base
 
         def absolute(source: str) -> str:
             return source if "://" in source else str(Location.of(source))
@@ -148,6 +138,7 @@ class Study:
             reranker=self.reranker.config if self.reranker else None,
             generators={name: pinned.config for name, pinned in self.generators.items()},
             detectors=config.detectors | ready,
+            training=replace(config.training, base=absolute(base) if is_folder(base) else base),
             likelihoods={
                 name: ModelConfig(**{key: getattr(pinned.config, key) for key in vars(ModelConfig())})
                 for name, pinned in self.likelihoods.items()
@@ -166,16 +157,6 @@ class Study:
             if fpr := training_of(config, arm).target_fpr:
                 require_sample(config.synthesis.calibration_passages, fpr)
 
-    def identities(self) -> Identities:
-        """These take every input and every model to compute, and so check them all."""
-        config = self.config
-        judge = config.judge.generator
-        answers: Identity = {"judge.generator": judge, "prompts.answer": config.prompts.answer}
-        if judge:
-            answers |= self._settings("judge") | {"prompts.judge": config.prompts.judge}
-            answers |= flatten(f"generators.{judge}", self.generators[judge].identity)
-        return Identities(self.loop_identity, answers, {arm: self._arm_identity(arm) for arm in config.arms})
-
     def check_reuse(self) -> None:
         earlier = self.config.reuse_from
         if earlier and not (Location.of(earlier) / "work").is_folder():
@@ -183,80 +164,9 @@ class Study:
         if earlier and not self.config.reuse:
             raise UserError("reuse_from needs reuse=true")
 
-    def data_identity(self, data: str) -> Identity:
-        config = self.config
-        writers = config.synthesis_generators(data)
-        identity = self._writing_identity(writers, "question")
-        identity |= flatten("synthesis", config.synthesis) | {"synthesis.generator": writers}
-        if data != "mixed":
-            del identity["synthesis.temperatures"]
-        identity |= flatten("retriever", search_settings(config.retriever.as_bm25)) | self.corpus.identity
-        identity["synthesis.data"] = data_name(data)
-        identity["train_questions"] = fingerprint(bool(config.train_questions), self.training_questions)
-        return identity
 
-    def detector_identity(self, arm: str) -> Identity:
-        return self.weights_identity(arm) | (self.first_steps[arm].identity if arm in self.first_steps else {})
-
-    def weights_identity(self, arm: str) -> Identity:
-        data = self.config.detectors[arm].data
-        assert data is not None
-        training = training_identity(training_of(self.config, arm), self.bases[arm], self.config)
-        return self.data_identity(data) | training | {"labelled": fingerprint(self.labelled)}
-
-    @cached_property
-    def loop_identity(self) -> Identity:
-        config = self.config
-        identity: Identity = {"generators": list(config.loop_generators)}
-        identity |= self._writing_identity(list(config.loop_generators)) | self._settings("candidates", "generation")
-        identity |= flatten("retriever", search_settings(config.retriever) | self.retriever.identity)
-        for name in config.loop_generators:
-            if spec := self.generators[name].config.watermark:
-                identity |= flatten(f"generators.{name}.watermark", identity_of(spec))
-        if attacker := config.attack.paraphraser:
-            identity |= self._settings("attack") | self.paraphraser_identity(
-                f"paraphrasers.{attacker}", *config.paraphraser(attacker)
-            )
-        if config.retriever.uses_index:
-            identity |= self.corpus.identity
-        elif config.retriever.method == "pyserini":
-            identity |= {"index.stemming": config.index.stemming, "index.stopwords": config.index.stopwords}
-        return identity | flatten("reranker", self.reranker and self.reranker.identity)
-
-    def _arm_identity(self, arm: str) -> Identity:
-        policy = self.config.filter_of(arm)
-        identity = {} if arm == "none" or policy == FilterConfig() else flatten("filter", policy)
-        if arm in self.bases:
-            return identity | self.detector_identity(arm)
-        ready = self.ready_detectors.get(arm)
-        return identity | (flatten(f"detectors.{arm}", ready.identity) if ready else {})
-
-    def _writing_identity(self, generators: list[str], *prompts: str) -> Identity:
-        """What the loop and the synthesis both depend on."""
-        config = self.config
-        identity = self._settings("seed", "num_questions", "question_seed", "context_passages")
-        identity |= {"the names of questions": sorted(config.questions), "questions": fingerprint(self.questions)}
-        identity |= {
-            f"generation.{key}": getattr(config.generation, key) for key in ("min_words", "max_words", "attempts")
-        }
-        identity |= {f"prompts.{name}": getattr(config.prompts, name) for name in (*MODES, *prompts)}
-        for name in generators:
-            identity |= self.generator_identity(name)
-        return identity
-
-    def generator_identity(self, name: str) -> Identity:
-        sampling = {key: getattr(self.config.generators[name], key) for key in ("temperature", "max_new_tokens")}
-        return flatten(f"generators.{name}", self.generators[name].identity | sampling)
-
-    def paraphraser_identity(self, key: str, generator: str, config: ParaphraserConfig) -> Identity:
-        checkpoint = self.generators[generator].checkpoint
-        if checkpoint and checkpoint.is_seq2seq == (config.kind == "chat") and not config.prompt:
-            wanted = "seq2seq or dipper" if checkpoint.is_seq2seq else "chat"
-            raise UserError(f"{key}.kind is {config.kind}, and {checkpoint.model} needs {wanted}")
-        return flatten(key, config) | self.generator_identity(generator)
-
-    def _settings(self, *keys: str) -> Identity:
-        return {key: value for name in keys for key, value in flatten(name, getattr(self.config, name)).items()}
+def pin_likelihood(name: str, model: ModelConfig) -> Pinned[DetectorConfig]:
+    return pin_scorer(f"likelihoods.{name}", DetectorConfig(**vars(model), kind="log-likelihood"))
 
 
 def pinned_detector(config: Config, to_calibrate: bool = False) -> PinnedDetector:

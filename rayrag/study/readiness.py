@@ -1,5 +1,6 @@
 """The checks that need the cluster or the network. They run only when there is work to do."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from rayrag.config.schema import Config, DetectorConfig, GeneratorConfig, ModelConfig, RetrieverConfig
@@ -10,6 +11,7 @@ from rayrag.models.pinning import Pinned
 from rayrag.retrieval.lucene import Lucene, commit_points
 from rayrag.runtime.hardware import Node
 from rayrag.storage.location import Location
+from rayrag.storage.manifest import MANIFEST
 from rayrag.study.plan import make_plan
 
 _EXTRAS = ("vllm", "openai")
@@ -24,12 +26,19 @@ def require_generators(models: Mapping[str, Pinned[ModelConfig]]) -> None:
     for name, config in ((name, model.config) for name, model in models.items()):
         if not isinstance(config, GeneratorConfig):
             continue
-        for extra in filter(config.uses, _EXTRAS):
-            require_extra(f"generators.{name}", extra, extra)
+        require_backend(name, config)
         if config.uses("openai"):
             from rayrag.generation.endpoint_backend import check_endpoint
 
             check_endpoint(name, config)
+
+
+def require_backend(name: str, config: GeneratorConfig) -> None:
+    """Its package and its key."""
+    if config.uses("openai") and config.api_key_env and not os.environ.get(config.api_key_env, "").strip():
+        raise UserError(f"generators.{name} reads its key from {config.api_key_env}, which is not set")
+    for extra in filter(config.uses, _EXTRAS):
+        require_extra(f"generators.{name}", extra, extra)
 
 
 def require_retriever(config: Config) -> None:
@@ -41,7 +50,7 @@ def require_retriever(config: Config) -> None:
 def files_for_actors(
     models: Mapping[str, Pinned[ModelConfig]], index: Location | None = None, retriever: RetrieverConfig | None = None
 ) -> dict[str, Location]:
-    files = {f"the index {index}": index / "manifest.json"} if index else {}
+    files = {f"the index {index}": index / MANIFEST} if index else {}
     if retriever and retriever.lucene:
         files |= {f"the index {retriever.lucene}": file for file in commit_points(Location.of(retriever.lucene))}
     for model in (*models.values(), *([Pinned(retriever, {})] if retriever else [])):

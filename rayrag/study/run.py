@@ -9,6 +9,7 @@ from rayrag.simulation.scoring import score_run
 from rayrag.simulation.tables import Identities
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import claim, is_finished, read_manifest
+from rayrag.study.identities import run_identities, weights_identity
 from rayrag.study.likelihoods import score_likelihoods
 from rayrag.study.plan import as_configured
 from rayrag.study.preflight import Study
@@ -23,10 +24,8 @@ def run(config: Config, out: Location) -> None:
     if is_new:  # before a corpus is downloaded or read
         if not cluster_address(config.resources):
             require_capacity(config, [as_configured(this_machine(), config)], out)
-        study.check_reuse()
-        require_generators(study.models)
-        require_retriever(config)
-    identities = study.identities()
+        _require_ready(study)
+    identities = run_identities(study)
     with claim(out, RUN):
         folder = RunFolder(out, study)
         folder.refuse_changes(identities)
@@ -35,9 +34,7 @@ def run(config: Config, out: Location) -> None:
         committed = folder.tables.committed()
         if any(committed.get(arm, 0) < config.loops for arm in config.arms):
             if not is_new:
-                study.check_reuse()
-                require_generators(study.models)
-                require_retriever(config)
+                _require_ready(study)
             folder.write_manifest(finished=False)
             with ray_session(config.resources):
                 _advance(study, folder, identities)
@@ -47,10 +44,16 @@ def run(config: Config, out: Location) -> None:
             _conclude(config, folder)
 
 
+def _require_ready(study: Study) -> None:
+    study.check_reuse()
+    require_generators(study.models)
+    require_retriever(study.config)
+
+
 def _conclude(config: Config, folder: RunFolder) -> None:
     out = folder.location
     delete_report(out)
-    (out / "metrics.csv").write_bytes(score_run(folder.tables, config.human_at).to_csv(index=False).encode())
+    (out / "metrics.csv").write_csv(score_run(folder.tables, config.human_at))
     folder.write_manifest(finished=True)
     if config.report:
         from rayrag.study.reporting import report  # matplotlib is slow to import
@@ -74,7 +77,7 @@ def _advance(study: Study, folder: RunFolder, identities: Identities) -> None:
                 twins = (
                     a
                     for a in detectors
-                    if a in study.bases and study.weights_identity(a) == study.weights_identity(arm)
+                    if a in study.bases and weights_identity(study, a) == weights_identity(study, arm)
                 )
                 stages.train(arm, folder.data(arm), folder.detector(arm), next(map(folder.detector, twins), None))
                 detectors[arm] = folder.trained_detector(arm)

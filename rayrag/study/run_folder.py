@@ -14,7 +14,12 @@ from rayrag.errors import UserError
 from rayrag.retrieval.index import INDEX
 from rayrag.simulation.tables import SCHEMAS, Identities, RunTables
 from rayrag.storage.location import Location
-from rayrag.storage.manifest import is_finished, read_manifest, refuse_changes, write_manifest
+from rayrag.storage.manifest import MANIFEST, is_finished, read_manifest, refuse_changes, write_manifest
+from rayrag.study.identities import (
+    data_identity,
+    detector_identity,
+    loop_identity,
+)
 from rayrag.study.preflight import Study
 from rayrag.training.examples import DATA
 from rayrag.watermark.spec import save_spec
@@ -36,7 +41,7 @@ class RunFolder:
         return self.location / f"detectors/{arm}"
 
     def data(self, arm: str) -> Location:
-        return self.location / f"data/{self._study.detector_identity(arm)['synthesis.data']}"
+        return self.location / f"data/{detector_identity(self._study, arm)['synthesis.data']}"
 
     def trained_detector(self, arm: str) -> PinnedDetector:
         allow_pickle = self._study.config.detectors[arm].allow_pickle
@@ -61,12 +66,12 @@ class RunFolder:
             if arm in config.arms:
                 refuse_changes(own, identities.arms[arm], result)
             elif "synthesis.data" in own:
-                refuse_changes(own, own | study.data_identity(own["synthesis.data"]), result)
+                refuse_changes(own, own | data_identity(study, own["synthesis.data"]), result)
         if config.needs_index and not study.corpus.index:
             is_finished(self.location / "index", INDEX, study.corpus.identity)
         for arm in study.bases:
-            identity = study.detector_identity(arm)
-            is_finished(self.data(arm), DATA, study.data_identity(identity["synthesis.data"]))
+            identity = detector_identity(study, arm)
+            is_finished(self.data(arm), DATA, data_identity(study, identity["synthesis.data"]))
             is_finished(self.detector(arm), DETECTOR, identity)
 
     def write_inputs(self) -> None:
@@ -112,12 +117,12 @@ class RunFolder:
         seconds = {"simulate": round(sum(marker["seconds"] for marker in markers), 1)}
         stages = {"index": self.location / "index"}
         for kind in ("dense", "ivfpq", "index/dense", "index/ivfpq", "data", "detectors", "likelihoods"):
-            files = [file for file in (self.location / kind).files() if file.name == "manifest.json"]
+            files = [file for file in (self.location / kind).files() if file.name == MANIFEST]
             folders = [Location(file.uri.rpartition("/")[0]) for file in files]
             stages |= {f"{kind}/{folder.name}": folder for folder in folders}
         for name, folder in stages.items():
-            if (folder / "manifest.json").is_file():
-                seconds[name] = sum((folder / "manifest.json").read_json().get("seconds", {}).values())
+            if (folder / MANIFEST).is_file():
+                seconds[name] = sum((folder / MANIFEST).read_json().get("seconds", {}).values())
         models = {
             name: {"model": model.config.plugin or model.config.model, "revision": model.config.revision}
             for name, model in self._study.models.items()
@@ -125,7 +130,7 @@ class RunFolder:
         write_manifest(
             self.location,
             RUN,
-            self._study.loop_identity,
+            loop_identity(self._study),
             finished,
             loops=self.tables.committed(),
             models=earlier.get("models", {}) | models,

@@ -13,6 +13,7 @@ from rayrag.retrieval.retrievers import RetrieverSpec, pin_retriever
 from rayrag.runtime.session import ray_session
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import MANIFEST, claim, is_finished
+from rayrag.study.identities import data_identity
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors, require_generators
 from rayrag.study.running import running
@@ -45,7 +46,7 @@ def index(config: Config, out: Location) -> None:
 def synthesize(config: Config, out: Location) -> None:
     study = Study(config)
     study.check_reuse()
-    identity = study.data_identity(config.synthesis.data)
+    identity = data_identity(study, config.synthesis.data)
     with claim(out, DATA):
         if not is_finished(out, DATA, identity):
             models = {name: study.generators[name] for name in config.synthesis_generators(config.synthesis.data)}

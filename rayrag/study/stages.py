@@ -30,6 +30,10 @@ from rayrag.simulation.arms import Arm, Filtered, Oracle, Unfiltered
 from rayrag.simulation.step import System
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import is_finished
+from rayrag.study.identities import (
+    data_identity,
+    detector_identity,
+)
 from rayrag.study.preflight import Study
 from rayrag.study.readiness import files_for_actors
 from rayrag.training.detector import Trainer
@@ -76,7 +80,7 @@ class Stages:
 
     def synthesize(self, data: str, folder: Location, target_fpr: float | None = None) -> None:
         study, config = self._study, self._config
-        identity = study.data_identity(data)
+        identity = data_identity(study, data)
         if is_finished(folder, DATA, identity):
             return
         sampled = sample_human_text(self.index, config)
@@ -93,7 +97,7 @@ class Stages:
 
     def train(self, arm: str, data: Location, folder: Location, twin: Location | None = None) -> None:
         study, config = self._study, self._config
-        identity = study.detector_identity(arm)
+        identity = detector_identity(study, arm)
         if is_finished(folder, DETECTOR, identity):
             return
         recipe = Recipe(training_of(config, arm), config.seed, config.calibration.min_words)

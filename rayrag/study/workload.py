@@ -77,6 +77,8 @@ def model_work(config: Config, num_questions: int, to_embed: float) -> Iterator[
         yield Work("simulate", name, attacked, _PASSAGE_TOKENS, config.generators[name].max_new_tokens)
     if config.judge.generator:
         yield Work("simulate", config.judge.generator, answers * len(writers), 200, config.judge.max_new_tokens)
+    for name in config.likelihoods:  # one arm's passages, and as many human ones at most
+        yield Work("likelihoods", name, 2 * num_questions * new_passages * loops, _PASSAGE_TOKENS)
 
 
 def searches(config: Config, num_questions: int) -> int:

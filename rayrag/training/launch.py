@@ -23,8 +23,8 @@ from rayrag.config.schema import Resources
 from rayrag.errors import StageError
 from rayrag.runtime.cluster import cluster_nodes
 from rayrag.runtime.progress import HEARTBEAT_SECONDS, Progress
-from rayrag.runtime.session import worker_environment
 from rayrag.runtime.watchdog import watchdog
+from rayrag.runtime.workers import worker_environment
 from rayrag.storage.location import Location
 from rayrag.training.job import FineTuning
 

@@ -21,7 +21,9 @@ class Learner:
         self._config, self._llm_label, self._in_bfloat16, self._device = config, base.llm_label, in_bfloat16, device
         labels = {label: "llm" if label == base.llm_label else "human" for label in (0, 1)}
         names: dict[str, Any] = {"id2label": labels, "label2id": {name: label for label, name in labels.items()}}
-        self.model, self.tokenizer = load_pretrained(AutoModelForSequenceClassification, base, device=device, **names)
+        self.model, self.tokenizer = load_pretrained(
+            AutoModelForSequenceClassification, base, device=device, new_head=True, **names
+        )
         _freeze_lower_layers(self.model.train(config.dropout), config.top_layers)
         self.trained = {name: weights for name, weights in self.model.named_parameters() if weights.requires_grad}
         self.optimizer = torch.optim.AdamW(self.trained.values(), config.learning_rate, weight_decay=0.0, fused=True)

@@ -222,3 +222,9 @@ def test_no_rule_for_a_known_layout_loses_other_data(tmp_path):
         list(read_documents([saved(tmp_path, "a.jsonl", '{"text": "a"}\n{"article": "b", "notes": [{"body": "c"}]}')]))
     joined = saved(tmp_path, "a.csv", "Key,Story\n1,a\nKey,Story\n2,b\n")
     assert len(list(read_documents(find_corpus_files([str(joined)], Columns(text="story", id="key"))))) == 2
+
+
+@pytest.mark.parametrize("name", ["a.feather", "a.arrow"])
+def test_an_arrow_file_of_pandas_is_read(tmp_path, name):
+    pd.DataFrame(DOCUMENTS).astype({"title": "category"}).to_feather(tmp_path / name, chunksize=1)
+    assert list(read_documents(find_corpus_files([str(tmp_path)], Columns()))) == DOCUMENTS

@@ -10,6 +10,7 @@ from rayrag.detection.calibration import Sample, calibrate
 from rayrag.detection.policy import Decision, Policy
 from rayrag.detection.sifting import next_to_score, sift
 from tests.harness import STAND_INS, logged_calls
+from tests.mock_server import mock_server
 from tests.stand_ins import Detector
 
 WORDS = f"{STAND_INS}:WordDetector"
@@ -102,3 +103,13 @@ def test_a_failure_or_a_mistake_is_an_error():
 def test_the_api_starts_no_ray_and_loads_torch_only_with_a_model():
     script = f"import sys, rayrag; rayrag.Filter({WORDS!r})('q', ['a']); print({{'ray', 'torch'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_server_on_this_machine_is_not_reached_through_a_proxy(monkeypatch):
+    reply = 200, {"detector_version": "v", "results": []}, {}
+    with mock_server(lambda _: reply) as (proxy, carried), mock_server(lambda _: reply) as (server, answered):
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy)
+        assert load_detector(server).version == "v"
+    assert (len(carried), len(answered)) == (0, 1)

@@ -15,6 +15,7 @@ from rayrag.generation.cleaning import clean
 from rayrag.generation.endpoint_backend import check_endpoint
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import Request
+from rayrag.study.readiness import require_backend
 from tests import stand_ins
 from tests.harness import rayrag, wait_until
 from tests.local_cluster import free_port
@@ -123,7 +124,7 @@ def test_only_the_named_key_and_the_wanted_fields_are_sent(monkeypatch):
 def test_the_check_names_a_missing_or_rejected_key_without_showing_it(monkeypatch):
     with mock_server(lambda r: (401, {"error": {"message": f"bad {r.headers['Authorization']}"}}, {})) as (address, _):
         with pytest.raises(UserError, match="MY_KEY, which is not set"):
-            check_endpoint("g", endpoint(address, api_key_env="MY_KEY"))
+            require_backend("g", endpoint(address, api_key_env="MY_KEY"))
         monkeypatch.setenv("MY_KEY", KEY)
         with pytest.raises(UserError, match=r"bad Bearer \[key\]"):
             check_endpoint("g", endpoint(address, api_key_env="MY_KEY"))

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import os
+import sys
 
 import pytest
 
@@ -143,3 +144,14 @@ def test_a_plan_names_a_lucene_index_that_cannot_be_used(study, tmp_path, capsys
     rayrag("plan", study, "corpus=null", "arms=none", f"retriever.lucene={tmp_path}")
     printed = capsys.readouterr().out
     assert "not the folder of a Lucene index" in printed or "needs pyserini" in printed
+
+
+def test_a_plan_names_a_missing_package_and_counts_the_likelihoods(study, tiny_models, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vllm", None)
+    vllm = f"generators.big={{model: {tiny_models.generator}, backend: vllm}}"
+    assert (
+        rayrag("plan", study, vllm, f"likelihoods.tiny.model={tiny_models.generator}", "likelihoods.b.model=./b") == 0
+    )
+    printed = capsys.readouterr().out
+    assert "generators.big needs vllm: run pip install 'rayrag[vllm]'" in printed
+    assert "tiny 288" in printed and "likelihoods.b: ./b is not a model folder" in printed

@@ -1,4 +1,4 @@
-"""`rayrag paraphrase evaluate` and `train`: the HLPC paper's experiments, and its proposal for training."""
+"""`rayrag paraphrase evaluate`: the HLPC paper's experiments."""
 
 import logging
 import time
@@ -9,31 +9,26 @@ import pandas as pd
 import pyarrow as pa
 
 from rayrag.config.loading import flatten
-from rayrag.config.schema import Config, DetectorConfig, WatermarkConfig
+from rayrag.config.schema import Config, WatermarkConfig
 from rayrag.detection.card import calibration_status
-from rayrag.detection.detectors import PinnedDetector, pin_detector
+from rayrag.detection.detectors import PinnedDetector
 from rayrag.detection.folder import DETECTOR
 from rayrag.errors import UserError
 from rayrag.hashing import fingerprint
 from rayrag.paraphrase.dataset import Dataset, read_dataset
-from rayrag.paraphrase.figures import paired_differences, pairing_metrics, roc_curves, table_3
-from rayrag.paraphrase.negatives import held_out_and_training, training_pairs
+from rayrag.paraphrase.figures import pairing_metrics, roc_curves, table_3
 from rayrag.paraphrase.pairings import paired_texts, with_verdicts, without_used
 from rayrag.report.drawing import draw
 from rayrag.report.paraphrase import roc_picture
 from rayrag.storage.location import Location
 from rayrag.storage.manifest import begin, claim, is_finished, write_manifest
-from rayrag.study.preflight import Study, pinned_detector
+from rayrag.study.preflight import pinned_detector
 from rayrag.study.running import running
-from rayrag.training.base import pin_base, training_identity
-from rayrag.training.examples import TRAIN, Example
-from rayrag.training.recipe import Recipe
 from rayrag.watermark.spec import identity_of
 
 log = logging.getLogger(__name__)
 
 EVALUATION = "paraphrase evaluation"
-TRAINING = "paraphrase training"
 _NO_KEY = (
     "the published HLPC files come without their watermark's key, and the usual key finds no signal in them on a CPU, "
     "so they cannot be tested for a watermark. Make watermarked texts with `rayrag paraphrase build`"
@@ -74,50 +69,12 @@ def evaluate(sources: Sequence[str], config: Config, out: Location) -> None:
         log.info("evaluate: computing the intervals")
         (out / "scores/00000.parquet").write_table(pa.Table.from_pandas(scores, preserve_index=False))
         has_threshold, curves = some.policy.threshold is not None, roc_curves(scores)
-        _write_csv(out / "metrics.csv", pairing_metrics(scores, has_threshold))
-        _write_csv(out / "table3.csv", table_3(scores, has_threshold))
-        _write_csv(out / "roc.csv", curves)
+        (out / "metrics.csv").write_csv(pairing_metrics(scores, has_threshold))
+        (out / "table3.csv").write_csv(table_3(scores, has_threshold))
+        (out / "roc.csv").write_csv(curves)
         (out / "roc.svg").write_bytes(*draw(roc_picture(curves), "svg"))
         seconds = {"evaluate": round(time.monotonic() - started, 1)}
         write_manifest(out, EVALUATION, identity, finished=True, rows={"scores": len(scores)}, seconds=seconds)
-
-
-def train(sources: Sequence[str], config: Config, out: Location) -> None:
-    """For each paraphraser, with and without the watermark: two detectors that differ only in their negatives."""
-    started = time.monotonic()
-    Study(config).check_reuse()
-    dataset = read_dataset(sources, config.where)
-    # The texts come matched in form, and are too short for the guarded recipe's cuts or for a calibration.
-    training = replace(config.training, recipe="plain", target_fpr=None, use_question=False)
-    base, recipe = pin_base(training), Recipe(training, config.seed)
-    held_out, trained_on = held_out_and_training(dataset.lineages, config.seed)
-    identity = training_identity(training, base, config) | {"the texts": fingerprint(dataset.lineages)}
-    with claim(out, TRAINING):
-        if is_finished(out, TRAINING, identity):
-            return
-        begin(out, TRAINING, identity, "detectors")
-        differences = []
-        with running(config, {DETECTOR: base}, out) as pool:
-            from rayrag.training.detector import Trainer
-
-            for (watermarked, paraphraser), lineages in trained_on.items():
-                test, scores = paired_texts(held_out[watermarked, paraphraser], match_lengths=True), []
-                for negatives in ("hdoc", "hdoc-hpp"):
-                    name = f"{'watermarked' if watermarked else 'plain'}-{paraphraser}-{negatives}"
-                    folder, mine = out / f"detectors/{name}", identity | {"negatives": name}
-                    if not is_finished(folder, DETECTOR, mine):
-                        log.info("train: %s", name)
-                        pairs = training_pairs(lineages, negatives != "hdoc", config.seed)
-                        splits = recipe.splits([Example(text, label, TRAIN) for text, label in pairs])
-                        origin = {"data": f"paraphrases by {paraphraser}, against {negatives}"}
-                        trainer = Trainer(DETECTOR, recipe, base, pool, config, folder)
-                        trainer.train(splits, mine, origin, [lineage.hdoc.text for lineage in lineages])
-                    pinned = pin_detector(DETECTOR, DetectorConfig(model=str(folder)))
-                    scores.append(with_verdicts(test, pinned.policy, pool.detector(DETECTOR, pinned.model), False))
-                differences.append(paired_differences(*scores))
-        _write_csv(out / "metrics.csv", pd.concat(differences))
-        seconds = {"train": round(time.monotonic() - started, 1)}
-        write_manifest(out, TRAINING, identity, finished=True, rows={"detectors": 2 * len(trained_on)}, seconds=seconds)
 
 
 def _detectors(dataset: Dataset, config: Config) -> dict[str, PinnedDetector]:
@@ -145,7 +102,3 @@ def _detectors(dataset: Dataset, config: Config) -> dict[str, PinnedDetector]:
                 "The detector tests for another watermark than these texts carry. `--detector watermark` is theirs."
             )
     return dict.fromkeys(generators, pinned)
-
-
-def _write_csv(file: Location, table: pd.DataFrame) -> None:
-    file.write_bytes(table.to_csv(index=False).encode())
