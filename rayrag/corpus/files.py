@@ -6,6 +6,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +30,7 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gz": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
-    "zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+    "zst": zstd.open,
 }
 
 
@@ -123,7 +124,7 @@ def open_bytes(file: Location) -> Iterator[IO[bytes]]:
             yield decompress(raw)
     except UnicodeDecodeError:
         raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8") from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowInvalid) as error:
+    except (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, zlib.error, pa.ArrowInvalid) as error:
         raise UserError(f"{file} cannot be read: {first_line(error)}") from None
 
 

@@ -1,6 +1,5 @@
 """A detector behind `rayrag serve`."""
 
-import ipaddress
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,16 +12,10 @@ from rayrag.corpus.rows import grouped
 from rayrag.detection.policy import Decision
 from rayrag.errors import StageError
 from rayrag.filtering.local import require_texts
+from rayrag.loopback import unproxied
 
 _CHARACTERS_PER_REQUEST = 100_000
 _TEXTS_PER_REQUEST = 100
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class ServedDetector:
@@ -31,10 +24,8 @@ class ServedDetector:
     def __init__(self, url: str, api_key: str | None = None) -> None:
         key = (api_key or os.environ.get(ServeConfig.api_key_env, "")).strip()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        # HTTP_PROXY would otherwise carry the texts and the key off the machine, and miss the server.
-        is_here = is_loopback(httpx.URL(url).host)
         timeout = ServeConfig.timeout_seconds + 10
-        self._client = httpx.Client(base_url=url, headers=headers, timeout=timeout, trust_env=not is_here)
+        self._client = httpx.Client(base_url=url, headers=headers, timeout=timeout, mounts=unproxied(url))
 
     @property
     def version(self) -> str:

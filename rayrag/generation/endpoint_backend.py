@@ -12,6 +12,7 @@ import openai
 from rayrag.config.schema import GeneratorConfig
 from rayrag.errors import StageError, UserError
 from rayrag.generation.protocol import PartialFailure, Request
+from rayrag.loopback import unproxied
 
 # The client waits as Retry-After says, up to 2 minutes, or else for up to 8 s: this outlasts a rate limit.
 _RETRIES = 40
@@ -26,7 +27,11 @@ class EndpointGenerator:
         self._key = os.environ[config.api_key_env].strip() if config.api_key_env else None
         # Left without these, the client would send OPENAI_API_KEY and the account's ids to any server.
         self._client = openai.OpenAI(
-            base_url=config.base_url, api_key=self._key or "none", max_retries=retries, timeout=_TIMEOUT_SECONDS
+            base_url=config.base_url,
+            api_key=self._key or "none",
+            max_retries=retries,
+            timeout=_TIMEOUT_SECONDS,
+            http_client=openai.DefaultHttpxClient(mounts=unproxied(config.base_url or "")),
         )
         if config.api_key_env != "OPENAI_API_KEY":
             self._client.organization = self._client.project = None
@@ -61,12 +66,18 @@ class EndpointGenerator:
             with self._counting:
                 for name in ("prompt_tokens", "completion_tokens"):
                     self.usage[name] += getattr(reply.usage, name) or 0
-        if not reply.choices:
-            return ""
-        choice = reply.choices[0]
-        if choice.finish_reason == "content_filter" or choice.message.refusal:
+        return self._text(reply.choices[0]) if reply.choices else ""
+
+    def _text(self, choice: Any) -> str:
+        """The client does not validate a reply, and gateways differ from OpenAI."""
+        if choice.finish_reason == "error":
+            raise self._failure("the reply broke off with finish_reason=error")
+        if choice.finish_reason == "content_filter" or getattr(choice.message, "refusal", None):
             return _DECLINED
-        return choice.message.content or ""
+        content = getattr(choice.message, "content", None) or ""
+        if isinstance(content, list):
+            return "".join(part["text"] for part in content if part.get("type") == "text")
+        return str(content)
 
     def _fields(self, request: Request) -> dict[str, Any]:
         """Neutral values are not sent, as some models reject the very field. `options` adds, or removes by null."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rayrag.config.schema import GeneratorConfig
+from rayrag.errors import UserError, first_line
 from rayrag.generation.protocol import Request
 from rayrag.models.checkpoint import model_settings
 from rayrag.models.pickles import weights_folder
@@ -20,6 +21,8 @@ class VllmGenerator:
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         # The engine then lives in this process, and frees its card when the process ends.
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+        # An engine's workers share a node. vLLM would look for its address by way of a public DNS server.
+        os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
         from vllm import LLM
 
         self._config = config
@@ -41,11 +44,28 @@ class VllmGenerator:
         self.usage: Counter[str] = Counter()
 
     def generate(self, requests: Sequence[Request]) -> list[str]:
+        from vllm.exceptions import VLLMClientError
+
+        try:
+            results = self._results(requests)
+        except VLLMClientError as error:  # no fault of the card, so not worth another try
+            raise UserError(f"vLLM refused a request for {self._config.model}: {first_line(error)}") from None
+        for request, result in zip(requests, results, strict=True):
+            read, written = len(result.prompt_token_ids), len(result.outputs[0].token_ids)
+            if result.outputs[0].finish_reason == "length" and written < request.max_new_tokens:
+                raise UserError(
+                    f"{self._config.model} has a window of {read + written} tokens, but a prompt has {read} and the "
+                    f"reply up to {request.max_new_tokens}. Lower context_passages, or raise options.max_model_len"
+                )
+            self.usage.update(prompt_tokens=read, completion_tokens=written)
+        return [result.outputs[0].text for result in results]
+
+    def _results(self, requests: Sequence[Request]) -> list[Any]:
         results: dict[int, Any] = {}
         for continues in {request.continues for request in requests}:
             some = {at: request for at, request in enumerate(requests) if request.continues == continues}
             prompts, sampling = [request.prompt for request in some.values()], list(map(self._sampling, some.values()))
-            if continues:
+            if continues or not self._engine.get_tokenizer().chat_template:
                 outputs = self._engine.generate(prompts, sampling, use_tqdm=False)
             else:
                 chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
@@ -53,11 +73,7 @@ class VllmGenerator:
                     chats, sampling, use_tqdm=False, chat_template_kwargs=self._template_options
                 )
             results.update(zip(some, outputs, strict=True))
-        for result in results.values():
-            self.usage.update(
-                prompt_tokens=len(result.prompt_token_ids), completion_tokens=len(result.outputs[0].token_ids)
-            )
-        return [results[at].outputs[0].text for at in range(len(requests))]
+        return [results[at] for at in range(len(requests))]
 
     def _sampling(self, request: Request) -> Any:
         from vllm import SamplingParams

@@ -22,6 +22,11 @@ _GROUP_ROWS = 64
 _SPARE_GPU_BYTES = 4 << 30
 
 
+def has_room(device: str, size: int) -> bool:
+    """Whether it is a GPU that can take that many more bytes."""
+    return device != "cpu" and torch.cuda.mem_get_info(device)[0] > size + _SPARE_GPU_BYTES
+
+
 class ExactSearch:
     def __init__(self, vectors: Vectors, device: str = "cpu") -> None:
         """Shards stay on a GPU while it has room. The others are copied there block by block at each search."""
@@ -30,8 +35,7 @@ class ExactSearch:
         for number, array in vectors.items():
             with warnings.catch_warnings(action="ignore"):  # that the array is read-only
                 shard = torch.as_tensor(array)
-            fits = self._device.type == "cuda" and torch.cuda.mem_get_info(device)[0] > array.nbytes + _SPARE_GPU_BYTES
-            self._shards[number] = shard.to(device) if fits else shard
+            self._shards[number] = shard.to(device) if has_room(device, array.nbytes) else shard
 
     def top(self, queries: Array, k: int) -> Found:
         many = []

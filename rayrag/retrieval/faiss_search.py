@@ -9,7 +9,7 @@ import numpy as np
 from rayrag.errors import UserError
 from rayrag.hashing import derive_seed
 from rayrag.retrieval.dense import Vectors
-from rayrag.retrieval.exact_search import ExactSearch
+from rayrag.retrieval.exact_search import ExactSearch, has_room
 from rayrag.retrieval.parts import Found
 from rayrag.storage.arrays import Array
 from rayrag.storage.location import Location
@@ -27,7 +27,7 @@ class FlatSearch:
         self._places = np.concatenate([number << 32 | np.arange(len(rows)) for number, rows in vectors.items()])
         self._index: Any = faiss.IndexFlatIP(next(iter(vectors.values())).shape[1])
         self._deepest = len(self._places)
-        if device != "cpu" and faiss.get_num_gpus():
+        if faiss.get_num_gpus() and has_room(device, 4 * self._index.d * len(self._places)):
             self._resources = faiss.StandardGpuResources()
             self._index = faiss.index_cpu_to_gpu(self._resources, int(device.partition(":")[2] or 0), self._index)
             self._deepest = min(self._deepest, _MAX_GPU_K)
@@ -36,6 +36,8 @@ class FlatSearch:
 
     def top(self, queries: Array, k: int) -> Found:
         """Twice as many are rescored, so that FAISS's rounding and its order of ties decide next to nothing."""
+        if self._deepest < min(k, len(self._places)):
+            return self._exact.top(queries, k)
         _, rows = self._index.search(queries.astype(np.float32), max(1, min(2 * k, self._deepest)))
         return self._exact.scored(queries, (rows >= 0).nonzero()[0], self._places[rows[rows >= 0]])
 

@@ -36,7 +36,7 @@ def needs_of(models: Mapping[str, Pinned[ModelConfig]], resources: Resources, dt
         size = size_of(name, pinned, resources)
         is_generator = isinstance(config, GeneratorConfig)
         is_vllm, is_remote = (isinstance(config, GeneratorConfig) and config.uses(b) for b in ("vllm", "openai"))
-        width = 4 if (dtype if config.dtype == "auto" else config.dtype) == "float32" and not is_vllm else 2
+        width = 4 if (dtype if config.dtype == "auto" and not is_vllm else config.dtype) == "float32" else 2
         models_in_one = 2 if isinstance(config, DetectorConfig) and config.reference_model else 1
         numbers = models_in_one * size.parameters + is_generator * size.cached_per_token * _CACHED_TOKENS
         memory = stated.memory_gb or numbers * width / GB + (_VLLM_WORKING_GB if is_vllm else _WORKING_GB)

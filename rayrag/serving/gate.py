@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rayrag.filtering.client import is_loopback
+from rayrag.loopback import is_loopback
 from rayrag.serving.settings import Settings, key_digest
 
 _OPEN = ("/health", "/openapi.json")

@@ -120,12 +120,20 @@ class Study:
 
     def resolved(self) -> Config:
         """The config with its files and models pinned, so that it gives the same run from any folder."""
-        config, base = self.config, self.config.training.base
+        config = self.config
 
         def absolute(source: str) -> str:
             return source if "://" in source else str(Location.of(source))
 
+        def located(model: str) -> str:
+            return absolute(model) if is_folder(model) else model
+
         ready = {arm: detector.config for arm, detector in self.ready_detectors.items()}
+        trained = {
+            arm: replace(detector, training=detector.training | {"base": located(base)})
+            for arm, detector in config.detectors.items()
+            if (base := detector.training.get("base"))
+        }
         return replace(
             config,
             corpus=list(map(absolute, config.corpus)),
@@ -137,8 +145,8 @@ class Study:
             retriever=self.retriever.config,
             reranker=self.reranker.config if self.reranker else None,
             generators={name: pinned.config for name, pinned in self.generators.items()},
-            detectors=config.detectors | ready,
-            training=replace(config.training, base=absolute(base) if is_folder(base) else base),
+            detectors=config.detectors | trained | ready,
+            training=replace(config.training, base=located(config.training.base)),
             likelihoods={
                 name: ModelConfig(**{key: getattr(pinned.config, key) for key in vars(ModelConfig())})
                 for name, pinned in self.likelihoods.items()

@@ -18,7 +18,7 @@ _NAME = "rayrag"
 
 
 def serve(config: Config, host: str, port: int) -> None:
-    from rayrag.filtering.client import is_loopback
+    from rayrag.loopback import is_loopback
     from rayrag.serving.settings import settings_of
 
     is_joined = bool(cluster_address(config.resources))

@@ -228,3 +228,13 @@ def test_no_rule_for_a_known_layout_loses_other_data(tmp_path):
 def test_an_arrow_file_of_pandas_is_read(tmp_path, name):
     pd.DataFrame(DOCUMENTS).astype({"title": "category"}).to_feather(tmp_path / name, chunksize=1)
     assert list(read_documents(find_corpus_files([str(tmp_path)], Columns()))) == DOCUMENTS
+
+
+@pytest.mark.parametrize("kind", ["feather", "parquet", "csv"])
+def test_zstandard_wraps_any_format_and_a_cut_file_is_refused(tmp_path, kind):
+    getattr(pd.DataFrame(DOCUMENTS), f"to_{kind}")(plain := tmp_path / "plain")
+    (file := tmp_path / f"a.{kind}.zst").write_bytes(pa.compress(plain.read_bytes(), "zstd", asbytes=True))
+    assert list(read_documents([Location.of(file)])) == DOCUMENTS
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.raises(UserError, match="cannot be read"):
+        list(read_documents([Location.of(file)]))

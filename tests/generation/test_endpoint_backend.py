@@ -147,3 +147,21 @@ def test_a_run_totals_the_tokens_and_stores_no_key(study, tmp_path, monkeypatch,
     assert (calls["computed"], calls["prompt_tokens"]) == (len(requests) - 1, 7 * (len(requests) - 1))
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert KEY not in "".join(capsys.readouterr())
+
+
+def test_an_endpoint_on_this_machine_is_not_reached_through_a_proxy(monkeypatch):
+    with mock_server(lambda _: completion("proxy")) as (proxy, _), mock_server(lambda _: completion("own")) as (own, _):
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy)
+        assert load_generator(endpoint(own)).generate([REQUEST]) == ["own"]
+
+
+def test_a_gateways_replies_are_read_and_one_that_broke_off_is_not_taken():
+    parts = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Ulm"}]
+    replies = iter([completion(parts), completion("", message=None), completion("Half a", finish_reason="error")])
+    with mock_server(lambda _: next(replies)) as (address, _):
+        generator = load_generator(endpoint(address))
+        assert generator.generate([REQUEST, REQUEST]) == ["Ulm", ""]
+        with pytest.raises(StageError, match="broke off"):
+            generator.generate([REQUEST])

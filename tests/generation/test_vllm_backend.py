@@ -12,6 +12,7 @@ import torch
 from transformers import WatermarkLogitsProcessor
 
 from rayrag.config.schema import GeneratorConfig, WatermarkConfig
+from rayrag.errors import UserError
 from rayrag.generation.generators import load_generator
 from rayrag.generation.protocol import Request
 
@@ -19,15 +20,30 @@ SPEC = WatermarkConfig(key_env=None, tokenizer="any", vocab_size=500)
 REQUESTS = [Request("What is the capital of France?", seed, 24, 0.7) for seed in (1, 2, 1)]
 
 
+class Refusal(Exception):
+    pass
+
+
+def result(finish_reason):
+    reply = SimpleNamespace(text="Paris", token_ids=[3], finish_reason=finish_reason)
+    return SimpleNamespace(prompt_token_ids=[1, 2], outputs=[reply])
+
+
 @pytest.fixture
-def calls(monkeypatch, tmp_path):
-    """What the adapter asks of vLLM."""
+def vllm(monkeypatch, tmp_path):
     vllm = MagicMock()
-    output = SimpleNamespace(prompt_token_ids=[1, 2], outputs=[SimpleNamespace(text="Paris", token_ids=[3])])
-    vllm.LLM.return_value.chat.return_value = [output] * 3
     monkeypatch.setitem(sys.modules, "vllm", vllm)
+    monkeypatch.setitem(sys.modules, "vllm.exceptions", SimpleNamespace(VLLMClientError=Refusal))
     monkeypatch.setattr(os, "environ", dict(os.environ))
     (tmp_path / "config.json").write_text('{"n_positions": 1024}')
+    return vllm
+
+
+@pytest.fixture
+def calls(vllm, tmp_path):
+    """What the adapter asks of vLLM."""
+    output = result("stop")
+    vllm.LLM.return_value.chat.return_value = [output] * 3
     config = GeneratorConfig(backend="vllm", model=str(tmp_path), watermark=SPEC)
     generator = load_generator(config, gpus=2, gpu_share=0.4)
     assert generator.generate(REQUESTS) == ["Paris"] * 3
@@ -43,6 +59,22 @@ def test_the_engine_gets_its_budget_and_each_request_its_seed(calls):
     assert [call.kwargs["seed"] for call in calls.SamplingParams.call_args_list] == [1, 2, 1, 3]
     assert engine["max_model_len"] == 1024
     assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
+
+
+def test_a_model_without_a_chat_template_gets_the_plain_prompt(vllm, tmp_path):
+    engine = vllm.LLM.return_value
+    engine.get_tokenizer.return_value.chat_template, engine.generate.return_value = None, [result("stop")]
+    load_generator(GeneratorConfig(backend="vllm", model=str(tmp_path))).generate(REQUESTS[:1])
+    assert engine.generate.call_args.args[0] == [REQUESTS[0].prompt] and not engine.chat.called
+
+
+@pytest.mark.parametrize(
+    ("outcome", "cause"), [([result("length")], "window of 3 tokens"), (Refusal("too long"), "too long")]
+)
+def test_a_prompt_that_leaves_no_room_for_the_reply_is_the_users_error(vllm, tmp_path, outcome, cause):
+    vllm.LLM.return_value.chat.side_effect = [outcome]
+    with pytest.raises(UserError, match=cause):
+        load_generator(GeneratorConfig(backend="vllm", model=str(tmp_path))).generate(REQUESTS[:1])
 
 
 @pytest.fixture
@@ -85,7 +117,9 @@ def test_every_name_that_the_adapter_uses_is_in_vllms_source(calls, source):
     assert calls.LLM.return_value.generate.call_args.kwargs.keys() <= names("entrypoints/llm", "LLM", "generate")
     assert calls.SamplingParams.call_args.kwargs.keys() <= names("sampling_params", "SamplingParams")
     assert {"prompt_token_ids", "outputs"} <= names("outputs", "RequestOutput", "__init__")
-    assert {"text", "token_ids"} <= names("outputs", "CompletionOutput")
+    assert {"text", "token_ids", "finish_reason"} <= names("outputs", "CompletionOutput")
+    assert names("entrypoints/llm", "LLM", "get_tokenizer") == {"self"}
+    assert b"class VLLMValidationError(VLLMClientError)" in source.read("vllm/exceptions.py")
     variables = [name for name in os.environ if name.startswith("VLLM_")]
     assert variables and all(f'"{name}"'.encode() in source.read("vllm/envs.py") for name in variables)
 
