@@ -75,6 +75,11 @@ def _calibration_notes(record: dict[str, Any]) -> Iterator[str]:
     yield f"The thresholds come from {facts['texts']:,} {facts['unit']} that were taken as human; {short}."
     if facts.get("documents", _FEW_DOCUMENTS) < _FEW_DOCUMENTS:
         yield f"They are of only {facts['documents']} documents, so the FPR on others can be well off the target."
+    if facts["texts"] + 1 < 2 / record["target_fpr"]:
+        yield (
+            "With so few, the threshold is the highest of their scores, and one unusual text can cost most of the "
+            f"recall. Calibrate on {5 / record['target_fpr']:,.0f} or more, or for a higher FPR (`rayrag calibrate`)."
+        )
     share = facts["suspected_llm"] / facts["texts"]
     if facts["set_aside"]:
         yield f"{share:.1%} of them score like known LLM text and were set aside (calibration.set_aside)."

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import auc, roc_auc_score
 
+from rayrag.detection.card import summary
 from tests.harness import STAND_INS, rayrag
 from tests.stand_ins import Detector
 
@@ -40,6 +41,7 @@ def test_fit_makes_a_calibrated_detector_with_a_card_and_no_corpus_text(fitted):
     assert record["target_fpr"] == 0.05 and len(record["calibration"]["bands"]) == 4
     assert record["evaluation"]["auroc"] > 0.9 and record["evaluation"]["fpr"] < 0.15
     card = (fitted / "README.md").read_text()
+    assert "With so few" not in card and "Calibrate on 500 or more" in summary(record | {"target_fpr": 0.01})
     assert "taken as human" in card and "mode=qcr" in card and "further labelled texts: 10" in card
     words = [file.read_bytes()[20:60] for file in (fitted.parent / "documents").iterdir()]
     stored = b"".join(file.read_bytes() for file in fitted.iterdir())
